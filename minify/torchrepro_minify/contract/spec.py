@@ -1,0 +1,43 @@
+"""One run of the engine: `python -m torchrepro_minify SPEC.json`.
+
+The engine prints one `Event` per line of standard output and writes its artifacts, as flat regular files, to `out`.
+SIGINT or SIGTERM makes it verify and publish the best candidate so far. It exits 0 once it has a verdict, and 2 when
+the input is bad; the last event then has the kind `error`.
+"""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from torchrepro_minify.contract.options import JobOptions
+
+
+class UnpackLimits(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    max_bytes: int = 500 * 2**20
+    max_files: int = 5000
+
+
+class JobSpec(BaseModel):
+    """What to do, on what, and where.
+
+    | task | `input` | writes to `out` |
+    | --- | --- | --- |
+    | `minify` | a script, notebook, folder, archive or capture | `report.json`, `repro.py`, `issue.md`, logs |
+    | `capture` | the same | `capture.zip` when there is a fault to pack, and `report.json` |
+    | `recheck` | a folder with a job's `repro.py` and `report.json` | `recheck.json`, a `RuntimeResult` |
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    task: Literal["minify", "capture", "recheck"] = "minify"
+    input: Path
+    out: Path
+    work: Path = Field(description="An empty scratch folder.")
+    python: Path = Field(description="The interpreter that has torch.")
+    options: JobOptions = JobOptions()
+    other_runtimes: dict[str, Path] = Field(default_factory=dict, description="Interpreters to try the repro on.")
+    unpack_limits: UnpackLimits = UnpackLimits()
+    memory_limit: int | None = Field(default=None, description="Resident bytes at which a script is stopped.")

@@ -1,0 +1,1 @@
+"""The SQL store, the HTTP API and the web pages."""

@@ -1,0 +1,1 @@
+"""Celery tasks, leases and the sandbox."""
