@@ -1,0 +1,132 @@
+"""`issue.md`: a title, then the three fields of PyTorch's form."""
+
+from collections.abc import Sequence
+
+from pydantic import JsonValue
+
+from torchrepro_minify.contract.report import Report
+from torchrepro_minify.draft.behaviour import expected_and_actual
+from torchrepro_minify.draft.links import duplicate_search_url, form_url
+from torchrepro_minify.draft.markdown import block, code, prose, table
+from torchrepro_minify.draft.privacy import Scrubber
+from torchrepro_minify.draft.text import trim_log
+from torchrepro_minify.draft.title import issue_title
+
+GITHUB_LIMIT = 65_536
+RESULTS = {"fails": "fails", "passes": "passes", "differs": "fails in another way", "unknown": "could not be run"}
+_NO_BUG = {
+    "limitation": "**This is probably not a bug.** PyTorch says that it does not support what this code does. "
+    "Try the workarounds first, and file it only as a feature request.",
+    "usage": "**This is probably not a bug.** The script breaks one of PyTorch's rules. "
+    "Mend the script first, and file it only if the error message misled you.",
+}
+
+
+def draft_issue(report: Report, repro: str, versions: str, private: Sequence[str] = ()) -> str:
+    """`versions` is the output of `collect_env`. `private` lists paths, user names and host names to leave out."""
+    scrub = Scrubber(private, [report.model_dump_json(), repro, versions])
+    report = _scrubbed(report, scrub)
+    public = scrub.source(repro)
+    opening = [f"> {_NO_BUG[report.blame]}"] if report.blame in _NO_BUG else []
+    opening += [f"# {prose(issue_title(report))}", "### 🐛 Describe the bug", prose(report.summary)]
+    findings = [*_caveats(report, edited=public != repro), *expected_and_actual(report), *_explanation(report)]
+    closing = ["### Error logs", _log(report), "### Versions", _versions(report, scrub(versions)), _how_to_file(report)]
+
+    source = block(public, "python") if repro.strip() else "There is no standalone repro."
+    too_long = "The repro is too long for an issue: attach `repro.py`."
+    drafts = (
+        "\n\n".join([*opening, *middle, *closing]) + "\n"
+        for middle in ([source, *findings], [too_long, *findings], [too_long])
+    )
+    # A browser sends each newline as two characters, and GitHub counts both.
+    return next((text for text in drafts if len(text) + text.count("\n") <= GITHUB_LIMIT), "\n\n".join(opening))
+
+
+def _scrubbed(report: Report, scrub: Scrubber) -> Report:
+    """Scrub before any text is escaped or cut short, which could leave half a name unrecognised."""
+    fixed = {"verdict", "stage", "blame", "route", "channel", "result", "setting", "kind", "phase"}
+
+    def walk(value: JsonValue) -> JsonValue:
+        if isinstance(value, dict):
+            return {key: item if key in fixed else walk(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [walk(item) for item in value]
+        return scrub(value) if isinstance(value, str) else value
+
+    return Report.model_validate(walk(report.model_dump(mode="json")))
+
+
+def _caveats(report: Report, *, edited: bool) -> list[str]:
+    repro, notes = report.repro, []
+    if repro is None:
+        return []
+    if not repro.verified:
+        notes.append("**This repro is not verified:** it was not seen to fail by itself in a fresh interpreter.")
+    if repro.failures < repro.runs:
+        notes.append(f"It failed in {repro.failures} of {repro.runs} runs.")
+    if repro.caveat:
+        notes.append(prose(repro.caveat))
+    if repro.requires:
+        notes.append(f"It needs {', '.join(code(name, 80) for name in repro.requires[:10])}.")
+    if repro.has_user_data:
+        notes.append("**It holds values from the original data: check that they may be public.**")
+    if edited:
+        notes.append("Paths or names in it were replaced after it was last run.")
+    if report.environment and report.environment.mapped_from_cuda:
+        notes.append("The original script uses CUDA; it was mapped to the CPU, and this is the fault seen there.")
+    return [" ".join(notes)] if notes else []
+
+
+def _explanation(report: Report) -> list[str]:
+    parts = []
+    if report.ablation:
+        rows = [
+            (code(f"{row.setting}={literal(row.setting, row.value)}"), RESULTS[row.result]) for row in report.ablation
+        ]
+        parts += ["#### Ablation", table(["`torch.compile(...)`", "result"], rows)]
+    if found := report.bisection:
+        levels = {"backend": found.backend, "subsystem": found.subsystem, "application": found.application}
+        named = ", ".join(f"{level} {code(name)}" for level, name in levels.items() if name)
+        parts.append(f"`CompilerBisector` points to {named}.")
+    if report.runtimes:
+        rows = [(code(row.torch), RESULTS[row.result]) for row in report.runtimes]
+        parts += ["#### Other versions", table(["torch", "result"], rows)]
+    if verified := [workaround for workaround in report.workarounds if workaround.verified][:3]:
+        parts.append("#### Workarounds")
+        for workaround in verified:
+            lead = workaround.description.rstrip(".") or "This avoids it"
+            parts += [f"{prose(lead)}:", block(trim_log(workaround.change, 1500, 24), "python")]
+    return parts
+
+
+def literal(setting: str, value: str) -> str:
+    """An ablation's value as it is written in a call."""
+    return value if setting == "dynamic" else f'"{value}"'
+
+
+def _log(report: Report) -> str:
+    log = ""
+    if report.error:
+        log = report.error.traceback or f"{report.error.type}: {report.error.message}"
+    elif report.hang:
+        log = "\n".join(frame.rstrip("\n") for frame in report.hang.stack)
+    return block(trim_log(log, 10_000, 80)) if log.strip() else "Nothing is raised or logged."
+
+
+def _versions(report: Report, versions: str) -> str:
+    parts = []
+    if environment := report.environment:
+        device = environment.device + (f" ({environment.cpu_capability})" if environment.cpu_capability else "")
+        parts.append(prose(f"torch {environment.torch}, Python {environment.python}, {device}"))
+    if versions.strip():
+        listing = block(trim_log(versions, 12_000, 200))
+        parts.append(f"<details><summary>collect_env</summary>\n\n{listing}\n\n</details>")
+    return "\n\n".join(parts) or "Paste the output of `python -m torch.utils.collect_env` here."
+
+
+def _how_to_file(report: Report) -> str:
+    return (
+        "<!-- Drafted by torchrepro. Read it and run the repro before you file it, and attach the TORCH_TRACE log.\n"
+        f"Search for duplicates: {duplicate_search_url(report)}\n"
+        f"The form, one field per heading above: {form_url(report)}\n-->"
+    )

@@ -1,0 +1,78 @@
+"""A title as a person would write it: the component, what goes wrong, and on which ops."""
+
+import re
+
+from torchrepro_minify.contract.report import Error, Report
+from torchrepro_minify.draft.privacy import Scrubber
+from torchrepro_minify.draft.text import gibibytes, one_line
+
+MAX_TITLE = 140
+_WRONG = {
+    "value": "Wrong result",
+    "dtype": "Wrong output dtype",
+    "shape": "Wrong output shape",
+    "gradient": "Wrong gradient",
+    "mutation": "Wrong in-place update",
+    "state": "Wrong Python state",
+}
+# Linux's numbers, whatever system reads the report.
+_SIGNALS = {4: "Illegal instruction", 6: "Abort", 7: "Bus error", 8: "Floating point exception", 11: "Segfault"}
+_PLUMBING = {"input", "output", "getitem"}
+
+
+def issue_title(report: Report) -> str:
+    """The user's own title if there is one. Plain text on one line."""
+    return one_line(Scrubber()(report.title.strip() or _written(report)), MAX_TITLE)
+
+
+def op_names(report: Report) -> list[str]:
+    """The distinct ops of the minified graph, in order: `torch.ops.aten.cumsum.default` gives `cumsum`."""
+    names = []
+    for node in report.graph:
+        parts = node.op.split("(")[0].split(".")
+        names.append(parts[parts.index("aten") + 1] if "aten" in parts[:-1] else parts[-1])
+    return [name for name in dict.fromkeys(names) if name and name not in _PLUMBING]
+
+
+def error_name(error: Error) -> str:
+    if error.signal is not None:
+        return _SIGNALS.get(error.signal, f"Signal {error.signal}")
+    return error.type.rpartition(".")[2]
+
+
+def error_headline(error: Error) -> str:
+    """The first sentence of the message. What a dying process prints changes from run to run, so it has none."""
+    first = "" if error.signal is not None else error.message.strip().partition("\n")[0]
+    return re.split(r"(?<=[a-z)]{2})\. (?=[A-Z])", first)[0].rstrip(". :")
+
+
+def _written(report: Report) -> str:
+    symptom = _symptom(report)
+    if symptom is None:
+        return report.summary.rstrip(".")
+    return f"[{report.stage or 'torch.compile'}] {symptom}"
+
+
+def _symptom(report: Report) -> str | None:
+    names = op_names(report)
+    ops = " + ".join(f"`{name}`" for name in names) if len(names) <= 4 else ""
+    on = f" on {ops}" if ops else ""
+    if report.verdict == "crash" and report.error:
+        backward = " in backward" if report.error.phase == "backward" else ""
+        headline = error_headline(report.error)
+        return f"{error_name(report.error)}{backward}{on}" + (f": {headline}" if headline else "")
+    if report.verdict == "accuracy":
+        wrong = _WRONG[report.accuracy.channel if report.accuracy else "value"]
+        return f"{wrong} from {ops} under torch.compile" if ops else f"{wrong} under torch.compile"
+    if report.verdict == "hang" and report.hang:
+        what = "Compilation" if report.hang.kind == "compilation" else "Compiled code"
+        return f"{what} hangs{on}" + (f" in `{report.hang.stuck_in}`" if report.hang.stuck_in else "")
+    if report.verdict == "memory" and report.memory:
+        compiled, eager = gibibytes(report.memory.compiled_bytes), gibibytes(report.memory.eager_bytes)
+        return f"Compiled {ops or 'code'} needs {compiled} where eager needs {eager}"
+    if report.verdict == "recompile" and report.recompile:
+        return f"Repeated recompiles on the guard `{one_line(report.recompile.guard, 90)}`"
+    if report.verdict == "slow":
+        ratios = [t.compiled_ms / t.eager_ms for t in report.timings if t.compiled_ms and t.eager_ms]
+        return f"Compiled {ops or 'code'} is {f'{max(ratios):.1f}x ' if ratios else ''}slower than eager"
+    return None
