@@ -8,3 +8,11 @@ class BadInputError(Exception):
         super().__init__(f"{cause} {mend}")
         self.cause = cause
         self.mend = mend
+
+    def __reduce__(self) -> tuple[type["BadInputError"], tuple[str, str]]:
+        return type(self), (self.cause, self.mend)
+
+
+def quoted(text: str) -> str:
+    """A user's text as it may stand in a message: short, and with its control characters spelled out."""
+    return repr(text if len(text) <= 120 else f"{text[:120]}...")

@@ -1,0 +1,158 @@
+"""Unpacks zips and tars that nobody vouches for: regular files only, inside one folder, within limits."""
+
+import lzma
+import re
+import shutil
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from torchrepro_minify.contract.errors import BadInputError, quoted
+from torchrepro_minify.contract.spec import UnpackLimits
+
+_ZIP_STARTS = (b"PK\x03\x04", b"PK\x05\x06")
+_COMPRESSED_STARTS = (b"\x1f\x8b", *(b"BZh%d1AY" % level for level in range(1, 10)), b"\xfd7zXZ\0")
+_LITTER = {"__MACOSX", ".DS_Store", "Thumbs.db", "__pycache__", ".ipynb_checkpoints", ".git"}
+_DEEPEST = 64
+_LONGEST_TAR_HEADER = 2**16
+# Folders and litter are never counted as files, but reading their headers takes time too.
+_ENTRIES_PER_FILE = 10
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError, ValueError)
+
+
+@dataclass(frozen=True)
+class _Member:
+    name: str
+    size: int
+    kind: str
+    open: Callable[[], IO[bytes] | None]
+
+
+class _BoundedTarInfo(tarfile.TarInfo):
+    """tarfile reads a long-name or pax header into memory whole, before anyone sees its size."""
+
+    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
+        if not self.isfile() and self.size > _LONGEST_TAR_HEADER:
+            raise tarfile.ReadError(f"a header of {self.size:,} bytes")
+        member: tarfile.TarInfo = super()._proc_member(archive)  # type: ignore[misc]
+        return member
+
+
+def is_archive(path: Path) -> bool:
+    with path.open("rb") as file:
+        return starts_archive(file.read(512))
+
+
+def starts_archive(head: bytes) -> bool:
+    """Judged by content, since a raw request body has no name."""
+    return head.startswith(_ZIP_STARTS + _COMPRESSED_STARTS) or head[257:263] in (b"ustar\0", b"ustar ")
+
+
+def is_litter(path: PurePosixPath) -> bool:
+    return any(part in _LITTER or part.startswith("._") for part in path.parts)
+
+
+def inner_path(name: str) -> PurePosixPath:
+    """`name` as a path that stays inside its project. Windows tools write backslashes."""
+    path = PurePosixPath(name.replace("\\", "/"))
+    if path.is_absolute() or ".." in path.parts or re.match(r"[A-Za-z]:/", f"{path}/"):
+        raise BadInputError(
+            f"The path {quoted(name)} leads outside the project.", "Use paths relative to the project's folder."
+        )
+    too_long = len(path.parts) > _DEEPEST or len(name) > 800
+    if too_long or re.search("[\0-\x1f\ud800-\udfff]", name) or any(len(part.encode()) > 240 for part in path.parts):
+        raise BadInputError(f"The path {quoted(name)} is too long or is not printable UTF-8.", "Rename it.")
+    return path
+
+
+def unpack(archive: Path, root: Path, limits: UnpackLimits) -> None:
+    files = size = 0
+    try:
+        for entries, member in enumerate(_members(archive), 1):
+            size += member.size
+            if size > limits.max_bytes:
+                raise _too_much(f"{mebibytes(limits.max_bytes)}, which it passes at {quoted(member.name)}")
+            if entries > _ENTRIES_PER_FILE * limits.max_files:
+                raise _too_much(f"{limits.max_files:,} files")
+            if is_litter(PurePosixPath(member.name.replace("\\", "/"))):
+                continue
+            files += member.kind != "folder"
+            if files > limits.max_files:
+                raise _too_much(f"{limits.max_files:,} files")
+            _extract(member, root / inner_path(member.name))
+    except (*_DAMAGE, NotImplementedError, RecursionError) as error:
+        raise BadInputError(
+            f"The archive {quoted(archive.name)} cannot be unpacked: {error}.",
+            "It may be cut short or of another kind. Pack it again, as a zip or a tar (.tar.gz, .tar.bz2, .tar.xz).",
+        ) from None
+
+
+def mebibytes(size: int) -> str:
+    return f"{size / 2**20:,.1f} MiB".replace(".0 ", " ") if size >= 2**20 else f"{size:,} bytes"
+
+
+def _too_much(limit: str) -> BadInputError:
+    return BadInputError(
+        f"The archive unpacks to more than the limit of {limit}.",
+        "Leave out weights, data and virtual environments, or use `torchrepro capture`, which needs none of them.",
+    )
+
+
+def _extract(member: _Member, target: Path) -> None:
+    if member.kind not in ("file", "folder"):
+        raise BadInputError(
+            f"In the archive, {quoted(member.name)} is {member.kind}.",
+            "Pack plain, unencrypted files and folders only; `tar --dereference --hard-dereference` resolves links.",
+        )
+    try:
+        (target if member.kind == "folder" else target.parent).mkdir(parents=True, exist_ok=True)
+        if member.kind == "file" and (content := member.open()):
+            # Both libraries stop at the declared size, which was checked against the limit.
+            with content, target.open("xb") as file:
+                shutil.copyfileobj(content, file)
+    except (FileExistsError, NotADirectoryError):
+        raise BadInputError(
+            f"The archive holds {quoted(member.name)} twice, or one name as both a file and a folder.", "Pack it again."
+        ) from None
+
+
+def _members(path: Path) -> Iterator[_Member]:
+    with path.open("rb") as file:
+        is_zip = file.read(4) in _ZIP_STARTS
+    if is_zip:
+        with zipfile.ZipFile(path) as zipped:
+            for info in zipped.infolist():
+                yield _Member(_zip_name(info), info.file_size, _zip_kind(info), partial(zipped.open, info))
+        return
+    try:
+        tar = tarfile.open(path, tarinfo=_BoundedTarInfo)  # noqa: SIM115
+    except tarfile.ReadError:
+        raise tarfile.ReadError("it holds no readable tar") from None
+    with tar:
+        for item in tar:
+            yield _Member(item.name, max(item.size, 0), _tar_kind(item), partial(tar.extractfile, item))
+
+
+def _zip_name(info: zipfile.ZipInfo) -> str:
+    """macOS and Info-ZIP write UTF-8 names without the flag that says so, and zipfile reads those as cp437."""
+    return info.filename if info.flag_bits & 0x800 else info.filename.encode("cp437").decode(errors="replace")
+
+
+def _zip_kind(info: zipfile.ZipInfo) -> str:
+    if stat.S_ISLNK(info.external_attr >> 16):
+        return "a link"
+    if info.flag_bits & 1:
+        return "encrypted"
+    return "folder" if info.filename.endswith(("/", "\\")) else "file"
+
+
+def _tar_kind(item: tarfile.TarInfo) -> str:
+    if item.issym() or item.islnk():
+        return "a link"
+    return "file" if item.isfile() else "folder" if item.isdir() else "a device or a pipe"

@@ -1,0 +1,150 @@
+"""Makes a folder of files runnable: checks the code that will run, and stores it as plain UTF-8 Python."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from torchrepro_minify.contract.errors import BadInputError, quoted
+from torchrepro_minify.contract.options import JobOptions
+from torchrepro_minify.intake import syntax
+from torchrepro_minify.intake.archive import inner_path
+from torchrepro_minify.intake.codebase import Codebase, walk
+from torchrepro_minify.intake.entry import Command, find_command
+from torchrepro_minify.intake.mirror import CONFIG_SUFFIXES, TAKEN_NAMES
+from torchrepro_minify.intake.project import Project
+from torchrepro_minify.intake.source import Source
+
+_CUDA = re.compile(r"""^[^#\n]*?(\bcuda\b|\bnccl\b|\baccelerator\W{1,4}gpu\b)""", re.MULTILINE)
+_MOST_SKIPPED = 10
+
+
+def assemble(code: Codebase, options: JobOptions, *, script: str | None = None, wrapper: str = "") -> Project:
+    """`script` names the file that was given, where the input was a single file."""
+    is_project = script is None
+    if script:
+        code.names = [script]
+    command = find_command(code, options, wrapper)
+    used = _used_files(code, command)
+    if mistakes := [mistake for source in used for mistake in source.mistakes()]:
+        raise syntax.refusal(mistakes)
+    notes = [_skipped_note(source) for source in used if source.skipped]
+    if is_project and not options.entry and len(code.names) > 1:
+        notes.append(f"{command.file} was taken as the entry.")
+    counted = {source.name: source for source in used}
+    if is_project:
+        counted |= {name: code.skim(name) for name in code.names if name.endswith(".py")}
+    env = {**options.env, **_python_path(code, command, options)}
+    cuda = mentions_cuda(code) or any(_CUDA.search(text) for text in (options.args, *(each.text for each in used)))
+
+    sources = {code.root / source.name: source for source in used}
+    if command.file and not command.module:
+        name = _runnable_name(code, used[0])
+        sources[code.root / name] = sources.pop(code.root / command.file)
+        command = replace(command, file=name)
+    for path, source in sources.items():
+        if not path.exists() or path.read_bytes().rstrip(b"\n") != source.text.encode().rstrip(b"\n"):
+            code.write(path.relative_to(code.root).as_posix(), source.text)
+
+    entry, *args = _words(command)
+    return Project(
+        root=code.root,
+        entry=entry,
+        is_module=bool(command.module or command.launcher),
+        args=tuple(args),
+        env=env,
+        lines=sum(map(_code_lines, counted.values())),
+        mentions_cuda=cuda,
+        notes=tuple(notes),
+        sources=dict(sorted(sources.items(), key=lambda item: item[1] is not used[0])),
+    )
+
+
+def mentions_cuda(code: Codebase) -> bool:
+    """A hint for choosing a queue. Settings count, since that is where projects often name their device."""
+    for name in walk(code.root, (".py", *CONFIG_SUFFIXES)):
+        with (code.root / name).open(errors="replace") as file:
+            if _CUDA.search(file.read(syntax.LONGEST_PARSED)):
+                return True
+    return False
+
+
+def _used_files(code: Codebase, command: Command) -> list[Source]:
+    """The entry first. A broken file that nothing imports is no reason to refuse a project."""
+    if not command.file:
+        return []
+    entry = code.read(command.file)
+    if not _code_lines(entry):
+        raise BadInputError(f"{quoted(entry.name)} is empty: it holds no code.", "Give the script that compiles.")
+    written = _write_files(code, entry)
+    if not command.module and _shadows(entry):
+        # Left in place, `torch.py` would be imported instead of torch.
+        code.set_aside(entry.name)
+    started = [name for name in written if name.endswith(".py")]
+    names = [name for start in (entry.name, *started) for name in code.reachable(start)]
+    return [code.read(name) for name in dict.fromkeys(names)]
+
+
+def _write_files(code: Codebase, notebook: Source) -> list[str]:
+    texts: dict[str, str] = {}
+    for path, text, appends in notebook.files:
+        name = str(inner_path(re.sub(r"^/(content|kaggle/working)/", "", path)))
+        texts[name] = (texts.get(name, "") if appends else "") + text
+    for name, text in texts.items():
+        try:
+            code.create(name, text)
+        except OSError as error:
+            raise BadInputError(f"%%writefile cannot write {quoted(name)}: {error.strerror}.", "Rename it.") from None
+    return [name for name in texts if name != notebook.name]
+
+
+def _shadows(entry: Source) -> bool:
+    path = PurePosixPath(entry.name)
+    imported = {module.split(".")[0] for level, module in entry.imports if not level}
+    return path.suffix == ".py" and path.stem in TAKEN_NAMES | imported
+
+
+def _runnable_name(code: Codebase, entry: Source) -> str:
+    """A name beside the entry that Python can run and import, and that hides no module."""
+    path = PurePosixPath(entry.name)
+    if path.suffix == ".py" and path.stem.isidentifier() and code.has(entry.name):
+        return entry.name
+    stem = re.sub(r"\W+", "_", path.stem, flags=re.ASCII).strip("_")[:100]
+    name = path.with_name(f"run_{stem or 'script'}.py")
+    while os.path.lexists(code.root / name):
+        name = name.with_stem(f"{name.stem}_")
+    return str(name)
+
+
+def _python_path(code: Codebase, command: Command, options: JobOptions) -> dict[str, str]:
+    """At home, `scripts/train.py` finds the project's package because it is installed. Here it is not."""
+    if not command.file:
+        return {}
+    own = "." if command.module else str(PurePosixPath(command.file).parent)
+    alone = code.reachable(command.file, (own,))
+    extra = [base for base in (".", "src") if code.reachable(command.file, (own, base)) != alone]
+    if command.module and command.file.startswith("src/"):
+        extra = ["src"]
+    given = options.env.get("PYTHONPATH", "").split(os.pathsep)
+    paths = [os.path.normpath(code.root / path) for path in (*filter(None, given), *extra)]
+    return {"PYTHONPATH": os.pathsep.join(dict.fromkeys(paths))} if paths else {}
+
+
+def _words(command: Command) -> list[str]:
+    file = command.file or ""
+    target = command.module or (f"./{file}" if file.startswith("-") else file)
+    as_module = ["-m"] if command.launcher and command.module else []
+    return [*command.launcher, *as_module, target, *command.args]
+
+
+def _code_lines(source: Source) -> int:
+    return sum(1 for line in source.lines if line.strip() and not line.lstrip().startswith("#"))
+
+
+def _skipped_note(source: Source) -> str:
+    """Only each command's first words: the rest of a shell line may hold a token or a private address."""
+    starts = list(
+        dict.fromkeys(re.sub(r"^(\S{1,30})( [a-z0-9]{1,12}\b(?!\S))?.*", r"\1\2", line) for line in source.skipped)
+    )
+    more = f" and {len(starts) - _MOST_SKIPPED} more" if len(starts) > _MOST_SKIPPED else ""
+    return f"Skipped in {source.name}: {', '.join(starts[:_MOST_SKIPPED])}{more}."

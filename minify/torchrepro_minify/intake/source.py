@@ -1,0 +1,154 @@
+"""One file of the user's code, script or notebook, read as plain Python that remembers where each line came from."""
+
+import ast
+import codecs
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib.util import decode_source
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from torchrepro_minify.contract.errors import BadInputError, quoted
+from torchrepro_minify.contract.report import Location
+from torchrepro_minify.intake import magics, syntax
+
+_CODING_LINE = re.compile(r"\A((?:.*\n)??[ \t\f]*#.*?coding[:=][ \t]*)[-\w.]+")
+_UPLOAD = "Give a Python script, a notebook, a folder, a zip or a tar."
+
+
+class _CellMetadata(BaseModel):
+    tags: list[str] = []
+
+
+class _Cell(BaseModel):
+    cell_type: str
+    source: str | list[str] = ""
+    metadata: _CellMetadata = _CellMetadata()
+
+
+class _Kernel(BaseModel):
+    language: str = "python"
+
+
+class _NotebookMetadata(BaseModel):
+    kernelspec: _Kernel = _Kernel()
+
+
+class _Notebook(BaseModel):
+    cells: list[_Cell]
+    metadata: _NotebookMetadata = _NotebookMetadata()
+
+
+@dataclass
+class Source:
+    name: str
+    """The path that the user knows, relative to the project."""
+    written: dict[int | None, list[str]] = field(default_factory=dict)
+    """The lines as the user wrote them, by cell. A script is the one cell `None`."""
+    lines: list[str] = field(default_factory=list)
+    origins: list[tuple[int | None, int]] = field(default_factory=list)
+    """For each of `lines`, its cell and its line in `written`."""
+    skipped: list[str] = field(default_factory=list)
+    files: list[tuple[str, str, bool]] = field(default_factory=list)
+
+    @cached_property
+    def text(self) -> str:
+        """What is run. It is stored as UTF-8, whatever the coding line said."""
+        return _CODING_LINE.sub(r"\1utf-8", "\n".join(self.lines)).removesuffix("\n") + "\n"
+
+    @cached_property
+    def tree(self) -> ast.Module:
+        return syntax.parse(self.text)
+
+    @cached_property
+    def imports(self) -> list[tuple[int, str]]:
+        """Each dotted name that is imported, with its number of leading dots."""
+        found = []
+        for node in ast.walk(self.tree):
+            if isinstance(node, ast.Import):
+                found += [(0, alias.name) for alias in node.names]
+            elif isinstance(node, ast.ImportFrom):
+                found += [(node.level, f"{node.module or ''}.{alias.name}") for alias in node.names]
+        return found
+
+    def locate(self, line: int) -> Location:
+        cell, number = self.origins[min(max(line, 1), len(self.origins)) - 1] if self.origins else (None, 1)
+        return Location(file=self.name, cell=cell, line=number)
+
+    def mistakes(self) -> list[syntax.Mistake]:
+        """Cell by cell, so that one cell's open bracket does not swallow the next."""
+        cells: dict[int | None, list[int]] = {}
+        for index, (cell, _) in enumerate(self.origins):
+            cells.setdefault(cell, []).append(index)
+        return [mistake for indices in cells.values() for mistake in self._mistakes_among(indices)]
+
+    def _mistakes_among(self, indices: list[int]) -> list[syntax.Mistake]:
+        return syntax.find_mistakes([self.lines[index] for index in indices], lambda at: self.locate(indices[at] + 1))
+
+    def add(self, cell: int | None, text: str) -> None:
+        self.written[cell] = text.split("\n")
+        translation = magics.translate(text, is_cell=cell is not None)
+        self.lines += [line for _, line in translation.lines]
+        self.origins += [(cell, number) for number, _ in translation.lines]
+        self.skipped += translation.skipped
+        self.files += translation.files
+
+
+def is_notebook(data: bytes) -> bool:
+    return data[:100].removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{") and b'"cell_type"' in data
+
+
+def read_source(path: Path, name: str) -> Source:
+    data = path.read_bytes()
+    bare = data.removeprefix(codecs.BOM_UTF8).lstrip()
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise BadInputError(f"{quoted(name)} is saved as UTF-16, which Python cannot read.", "Save it as UTF-8.")
+    if b"\0" in data:
+        raise BadInputError(f"{quoted(name)} is a binary file: it holds NUL bytes.", _UPLOAD)
+    if bare[:20].lower().startswith((b"<!doctype", b"<html")):
+        raise BadInputError(f"{quoted(name)} is a web page, not code.", "Download the raw file, and give that.")
+    if name.lower().endswith(".ipynb") or is_notebook(data):
+        return _read_notebook(bare, name)
+    source = Source(name)
+    try:
+        source.add(None, decode_source(data))
+    except (SyntaxError, UnicodeError, LookupError) as error:
+        line = f", line {data.count(10, 0, error.start) + 1}," if isinstance(error, UnicodeDecodeError) else ""
+        raise BadInputError(
+            f"{quoted(name)}{line} is binary, or is not in the encoding that Python expects: {error}.",
+            "Save it as UTF-8, or name its encoding in the first line: `# coding: cp1252`.",
+        ) from None
+    return source
+
+
+def _read_notebook(data: bytes, name: str) -> Source:
+    try:
+        notebook = _Notebook.model_validate_json(data)
+    except ValidationError as error:
+        detail = error.errors()[0]
+        place = f" ({'.'.join(map(str, detail['loc']))})" if detail["loc"] else ""
+        raise BadInputError(
+            f"{quoted(name)} is not a readable notebook. {detail['msg']}{place}.",
+            "Save it again from Jupyter, or export it as a script.",
+        ) from None
+    if not (language := notebook.metadata.kernelspec.language).lower().startswith("python"):
+        raise BadInputError(f"The notebook {quoted(name)} is written in {quoted(language)}.", "Give a Python notebook.")
+    source = Source(name)
+    for number, cell in enumerate((cell for cell in notebook.cells if cell.cell_type == "code"), 1):
+        if {"skip-execution", "raises-exception"} & set(cell.metadata.tags):
+            source.skipped.append(f"cell {number}")
+        else:
+            source.add(number, re.sub(r"\r\n?", "\n", "".join(cell.source)))
+    _add_what_jupyter_allows(source)
+    return source
+
+
+def _add_what_jupyter_allows(source: Source) -> None:
+    """Any cell may import from `__future__`, and `display` needs no import."""
+    rows = list(zip(source.lines, source.origins, strict=True))
+    futures = [row for row in rows if re.fullmatch(r"from __future__ import [^(\\]+", row[0])]
+    display = [("display = print", origin) for line, origin in rows if re.search(r"(?<![\w.])display\(", line)]
+    rows = futures + display[:1] + [row for row in rows if row not in futures]
+    source.lines, source.origins = [line for line, _ in rows], [origin for _, origin in rows]

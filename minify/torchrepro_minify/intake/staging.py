@@ -1,0 +1,87 @@
+"""Lays the input out in a scratch folder, whatever form it came in."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from torchrepro_minify.contract.errors import BadInputError, quoted
+from torchrepro_minify.contract.options import JobOptions
+from torchrepro_minify.contract.spec import UnpackLimits
+from torchrepro_minify.intake import archive
+from torchrepro_minify.intake.assembly import assemble, mentions_cuda
+from torchrepro_minify.intake.codebase import Codebase
+from torchrepro_minify.intake.mirror import Mirror
+from torchrepro_minify.intake.project import Project
+
+CAPTURE_MARK = "torchrepro-capture.json"
+
+
+def prepare(source: Path, options: JobOptions, folder: Path, limits: UnpackLimits) -> Project:
+    """Copy or unpack `source` under `folder`, and work out how to run it. `limits` bind archives only."""
+    root = folder.resolve() / "project"
+    root.mkdir(parents=True)
+    try:
+        if source.is_dir():
+            return _from_folder(source.resolve(), options, root)
+        if not source.is_file():
+            raise BadInputError(f"There is no file or folder {quoted(str(source))}.", "Check the path.")
+        if archive.is_archive(source):
+            return from_archive(source, options, root, limits)
+        return _from_script(source.parent.resolve() / source.name, options, root)
+    except PermissionError as error:
+        raise BadInputError(f"{quoted(str(error.filename))} cannot be read.", "Check its permissions.") from None
+
+
+def from_archive(source: Path, options: JobOptions, top: Path, limits: UnpackLimits) -> Project:
+    archive.unpack(source, top, limits)
+    root = top
+    while len(inside := list(root.iterdir())) == 1 and _is_wrapper(inside[0], options):
+        root = inside[0]
+    return _from_tree(root, options, root.relative_to(top).as_posix())
+
+
+def from_file(source: Path, options: JobOptions, root: Path) -> Project:
+    """`source` is run with whatever `root` already holds."""
+    name = source.name.encode(errors="replace").decode()
+    name = "".join(letter if letter.isprintable() and letter != "\\" else "_" for letter in name)
+    shutil.copyfile(source, root / name)
+    return assemble(Codebase(root), options, script=name)
+
+
+def _from_tree(root: Path, options: JobOptions, wrapper: str = "") -> Project:
+    if (root / CAPTURE_MARK).is_file():
+        return Project(root=root, entry="", env=options.env, capture=root, mentions_cuda=mentions_cuda(Codebase(root)))
+    return assemble(Codebase(root), options, wrapper=wrapper)
+
+
+def _from_folder(source: Path, options: JobOptions, root: Path) -> Project:
+    mirror = Mirror(root.parent)
+    mirror.add(sorted(source.iterdir()), root)
+    mirror.add_outside(source, root, _hints(options))
+    return _noting_links(_from_tree(root, options, source.name), mirror, source)
+
+
+def _from_script(source: Path, options: JobOptions, root: Path) -> Project:
+    mirror = Mirror(root.parent)
+    mirror.add_neighbours(source, root, _hints(options))
+    mirror.add_outside(source.parent, root, _hints(options))
+    return _noting_links(from_file(source, options, root), mirror, source.parent)
+
+
+def _hints(options: JobOptions) -> str:
+    return " ".join([options.entry or "", options.args, *options.env.values()])
+
+
+def _is_wrapper(path: Path, options: JobOptions) -> bool:
+    """A lone folder is packaging, unless it is a Python package."""
+    is_named_module = any(word.startswith(f"{path.name}.") for word in (options.entry or "").split())
+    return path.is_dir() and not (path / "__init__.py").exists() and not is_named_module
+
+
+def _noting_links(project: Project, mirror: Mirror, origin: Path) -> Project:
+    if not mirror.linked:
+        return project
+    names = [str(path.relative_to(origin)) if path.is_relative_to(origin) else path.name for path in mirror.linked]
+    more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
+    note = f"Linked, not copied, so the script's own writes reach the originals: {', '.join(names[:5])}{more}."
+    return replace(project, notes=(*project.notes, note))
