@@ -1,0 +1,1 @@
+"""The web pages: rendered here, with every asset served from `static/`."""

@@ -1,0 +1,82 @@
+// Keeps a page current while <main> has data-refresh (seconds), by fetching it again and patching what changed.
+// Polling holds no connection open, so any number of tabs can watch jobs within a browser's limit of six.
+"use strict";
+{
+  const main = document.querySelector("main");
+  const connection = document.getElementById("connection");
+  const served = new WeakMap();
+
+  const sameKind = (old, fresh) => old.nodeName === fresh.nodeName && old.id === fresh.id;
+
+  // Patching in place keeps focus, selection, scroll positions and whatever the user has opened or typed.
+  function patch(old, fresh) {
+    if (old.nodeType !== Node.ELEMENT_NODE) {
+      if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
+      return;
+    }
+    if (old === connection || old.matches("form, [data-copy]") || served.get(old) === fresh.outerHTML) return;
+    served.set(old, fresh.outerHTML);
+    for (const { name } of [...old.attributes]) {
+      if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
+    }
+    for (const { name, value } of fresh.attributes) {
+      if (name !== "open" && old.getAttribute(name) !== value) old.setAttribute(name, value);
+    }
+    const following = old.matches(".follow") && old.scrollHeight - old.scrollTop - old.clientHeight < 30;
+    patchChildren(old, fresh);
+    if (following) old.scrollTop = old.scrollHeight;
+  }
+
+  function patchChildren(old, fresh) {
+    let next = old.firstChild;
+    for (const wanted of [...fresh.childNodes]) {
+      let match = next;
+      // An element with an id is looked for further on, and only another one with an id may displace it.
+      while (wanted.id && match && !sameKind(match, wanted)) match = match.nextSibling;
+      if (match && sameKind(match, wanted)) {
+        while (next !== match) next = removed(next);
+        patch(match, wanted);
+        next = match.nextSibling;
+      } else {
+        old.insertBefore(wanted, next);
+      }
+    }
+    while (next) next = removed(next);
+  }
+
+  function removed(node) {
+    const after = node.nextSibling;
+    node.remove();
+    return after;
+  }
+
+  async function refresh() {
+    const response = await fetch(location.href, { cache: "no-store" });
+    if (response.status >= 500) throw new Error(response.statusText);
+    if (!response.ok || response.redirected) return location.reload();
+    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    page.querySelector("noscript")?.replaceChildren();
+    if (document.title !== page.title) document.getElementById("announcer").textContent = page.title;
+    document.title = page.title;
+    patch(main, page.querySelector("main"));
+  }
+
+  async function watch() {
+    for (const log of document.querySelectorAll(".follow")) log.scrollTop = log.scrollHeight;
+    while (main.dataset.refresh) {
+      const seconds = document.hidden ? 15 : Number(main.dataset.refresh);
+      await new Promise((resolve) => {
+        setTimeout(resolve, 1000 * seconds);
+        document.onvisibilitychange = resolve;
+      });
+      try {
+        await refresh();
+        connection.textContent = "";
+      } catch {
+        connection.textContent = "The service does not answer. This page will catch up when it is back.";
+      }
+    }
+  }
+
+  watch();
+}

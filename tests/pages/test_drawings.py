@@ -1,0 +1,60 @@
+from itertools import combinations
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.triage.reports import report
+from torchrepro_minify.contract.events import Event
+from torchrepro_minify.contract.report import GraphNode
+from torchrepro_server.pages.drawings.graph import MAX_NODES, draw_graph
+from torchrepro_server.pages.drawings.plots import error_plot, size_plot
+
+
+def event(seconds, ops=None):
+    return Event(kind="progress", step="reduce", seconds=seconds, ops=ops)
+
+
+def test_the_size_plot_is_a_stair_that_runs_on_to_the_last_event():
+    (ops,) = size_plot([event(0), event(2, 100), event(3, 100), event(5, 20), event(10)]).series
+    assert ops.path == "M20.0 0.0H50.0V80.0H100.00"
+    assert [point.label for point in ops.points] == ["100 ops at 2 s", "20 ops at 5 s"]
+
+
+def test_there_is_no_plot_before_there_is_something_to_show():
+    assert size_plot([event(1)]) is None
+    assert error_plot(report("crash")) is None
+
+
+def test_the_wrong_call_stands_far_above_its_noise():
+    errors, noise = error_plot(report("accuracy")).series
+    assert errors.points[-1].label == "call 9: error 0.42"
+    assert noise.points[-1].y - errors.points[-1].y > 50
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.none() | st.floats(0, 1e308), st.floats(0, 1e308)), min_size=1, max_size=6))
+def test_any_error_lands_inside_the_plot(pairs):
+    history = [{"call": call, "error": error, "noise": noise} for call, (error, noise) in enumerate(pairs)]
+    checked = {"calls": 1, "compared": 1, "graphs": 1, "cut_short": False, "history": history}
+    plot = error_plot(report("healthy", checked=checked))
+    assert all(0 <= point.x <= 100 and 0 <= point.y <= 100 for series in plot.series for point in series.points)
+    assert len(plot.y.ticks) <= 7
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    st.lists(st.tuples(st.text("ab", max_size=50), st.lists(st.integers(0, 12), max_size=4)), min_size=1, max_size=12)
+)
+def test_boxes_never_overlap_and_every_edge_points_down(specs):
+    nodes = [GraphNode(name=str(i), op=op, inputs=[str(n) for n in inputs]) for i, (op, inputs) in enumerate(specs)]
+    drawing = draw_graph(nodes)
+    links = {(source, index) for index, (_, inputs) in enumerate(specs) for source in inputs if source < index}
+    assert len(drawing.edges) == len(links)
+    assert all(drawing.boxes[source].y < drawing.boxes[target].y for source, target in links)
+    assert all(box.width / 2 <= box.x <= drawing.width - box.width / 2 for box in drawing.boxes)
+    for one, other in combinations(drawing.boxes, 2):
+        assert one.row != other.row or abs(one.x - other.x) > (one.width + other.width) / 2
+
+
+def test_a_graph_too_large_to_read_is_not_drawn():
+    assert draw_graph([GraphNode(name=str(i), op="input") for i in range(MAX_NODES + 1)]) is None

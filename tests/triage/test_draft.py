@@ -1,0 +1,158 @@
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from tests.triage.reports import HOSTILE, REPRO, VERDICTS, hostile_report, report
+from torchrepro_minify.draft import draft_issue, duplicate_search_url, form_url, issue_title
+from torchrepro_minify.draft.markdown import prose, table
+from torchrepro_minify.draft.privacy import Scrubber
+
+MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+FIELDS = ["🐛 Describe the bug", "Error logs", "Versions"]
+
+
+def headings(draft, tag):
+    tokens = MARKDOWN.parse(draft)
+    return [tokens[i + 1].content for i, token in enumerate(tokens) if (token.type, token.tag) == ("heading_open", tag)]
+
+
+def fences(draft):
+    return [token.content for token in MARKDOWN.parse(draft) if token.type == "fence"]
+
+
+@pytest.mark.parametrize("verdict", VERDICTS)
+def test_every_draft_has_the_forms_three_fields_and_the_exact_repro(verdict):
+    draft = draft_issue(report(verdict), REPRO, "PyTorch version: 2.13.0")
+    assert headings(draft, "h3") == FIELDS
+    assert fences(draft)[0] == REPRO
+    assert fences(draft)[-1] == "PyTorch version: 2.13.0\n"
+
+
+def test_a_draft_has_the_ablation_the_log_and_only_verified_workarounds():
+    draft = draft_issue(report(), REPRO, "")
+    assert '| `backend="inductor"` | fails |' in draft
+    assert "| `dynamic=True` | fails in another way |" in draft
+    assert "subsystem `lowerings`" in draft
+    assert "in realize" in draft
+    assert "pattern_matcher" in draft
+    assert "mark_dynamic" not in draft
+
+
+@pytest.mark.parametrize(
+    ("verdict", "title", "actual"),
+    [
+        ("crash", "[inductor] AssertionError on `t` + `index_select` + `cumsum` + `add`: expected size", "It raises"),
+        ("accuracy", "[inductor] Wrong gradient from `t`", "The error is 0.42, where rounding explains about 1e-06"),
+        ("hang", "[inductor] Compilation hangs", "| 16 | 37.0 |"),
+        ("memory", "[inductor] Compiled `t`", "It peaks at 6.0 GiB, and eager at 512 MiB"),
+        ("recompile", "[dynamo] Repeated recompiles on the guard `self.count == 7`", "It compiles 8 times"),
+        ("slow", "[inductor] Compiled `t`", "8.2 times as long"),
+    ],
+)
+def test_each_symptom_is_told_in_its_own_words(verdict, title, actual):
+    assert issue_title(report(verdict)).startswith(title)
+    assert actual in draft_issue(report(verdict), REPRO, "")
+
+
+def test_a_signal_is_named_and_its_changing_message_is_not():
+    died = report(graph=[], error={"type": "SIGABRT", "message": "free(): invalid size", "signal": 6})
+    assert issue_title(died) == "[inductor] Abort"
+
+
+def test_the_users_own_title_wins():
+    assert issue_title(report(title=" My model\nbreaks ")) == "My model breaks"
+
+
+@pytest.mark.parametrize("blame", ["limitation", "usage"])
+def test_a_draft_opens_by_saying_when_it_is_probably_no_bug(blame):
+    assert draft_issue(report(blame=blame), REPRO, "").startswith("> **This is probably not a bug.**")
+    assert "probably not a bug" not in draft_issue(report(), REPRO, "")
+
+
+def test_a_repro_that_is_less_than_verified_says_so():
+    assert "not verified" in draft_issue(report("recompile"), REPRO, "")
+    flaky = draft_issue(report("accuracy"), REPRO, "")
+    assert all(part in flaky for part in ("3 of 5 runs", "einops==0.8.1", "original data"))
+
+
+def test_a_huge_report_fits_github_and_keeps_the_end_of_its_log():
+    error = {"type": "E", "message": "m" * 99_999, "traceback": "frame\n" * 50_000 + "the cause"}
+    draft = draft_issue(report(error=error, summary="s " * 99_999), REPRO * 1000, "package==1\n" * 50_000)
+    assert len(draft.replace("\n", "\r\n")) <= 65_536
+    assert headings(draft, "h3") == FIELDS
+    assert "attach `repro.py`" in draft
+    assert fences(draft)[-2].endswith("the cause\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "public"),
+    [
+        ('File "/home/ada/my project/train.py", line 3', 'File "train.py", line 3'),
+        ('File "secret/models/net.py", line 3', 'File "net.py", line 3'),
+        (r'File "C:\Users\ada\train.py", line 3', 'File "train.py", line 3'),
+        ("/opt/env/lib/python3.11/site-packages/torch/_inductor/ir.py:5", "torch/_inductor/ir.py:5"),
+        ('FAILED at "/build/pytorch/aten/src/ATen/Foo.cpp":7', 'FAILED at "aten/src/ATen/Foo.cpp":7'),
+        ("g++ /tmp/torchinductor_ada/ab/c.cpp -I/nfs/x/include by ada", "g++ c.cpp -Iinclude by <private>"),
+        ("\x1b[35m/nfs/team/run.py\x1b[0m", "run.py"),
+        ("no file ~/runs/7/a.pt or file:///nfs/b/c.whl", "no file a.pt or c.whl"),
+        ("rank 0 on GPU-7 [10.1.2.3]:29500", "rank 0 on <private> [<address>]:29500"),
+        ("in /job dir/x/y.py and /job dir", "in y.py and <folder>"),
+    ],
+)
+def test_paths_and_names_are_removed(text, public):
+    assert Scrubber(["gpu-7", "/job dir"], [text])(text) == public
+
+
+@pytest.mark.parametrize(
+    "text", ["see https://pytorch.org/docs/stable/x.html", "a/b/c and (x)/y/z", "square root", "cublas==12.1.3.1"]
+)
+def test_what_only_looks_private_stays(text):
+    assert Scrubber(["root", "x", "/", ""])(text) == text
+
+
+def test_nothing_private_is_left_anywhere_in_a_draft():
+    leak = "at /home/ada/work/train.py on gpu-7.corp.example"
+    for verdict in VERDICTS:
+        draft = draft_issue(hostile_report(verdict, leak), f"# {leak}\n", leak, ["gpu-7.corp.example"])
+        assert not any(secret in draft for secret in ("ada", "home", "gpu-7", "corp"))
+
+
+def test_scrubbing_leaves_a_repro_running_and_admits_to_edits():
+    source = "ada = 8 /4/2\ndata = b'AB+/tmp/x/CD'\n"
+    assert fences(draft_issue(report(), source, "", ["ada"]))[0] == source
+    draft = draft_issue(report(), "name = '/home/ada/x.pt'\n", "")
+    assert fences(draft)[0] == "name = 'x.pt'\n"
+    assert "replaced after it was last run" in draft
+
+
+@pytest.mark.parametrize("verdict", VERDICTS)
+def test_markup_fences_and_terminal_codes_stay_text(verdict):
+    text = f"{HOSTILE}\n```\n### Versions\n</details>-->"
+    draft = draft_issue(hostile_report(verdict, text), f"'''{text}'''\n", text)
+    html = MARKDOWN.render(draft)
+    assert headings(draft, "h3") == FIELDS
+    assert "\x1b" not in draft
+    assert "<img" not in html
+    assert "<a " not in html
+    assert (html.count("</details>"), html.count("-->")) == (1, 1)
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(st.text(alphabet="`\\*_[]()<>!#@|~&:.-+= \n1a", min_size=1, max_size=14))
+def test_prose_is_never_anything_but_text_and_code(text):
+    tokens = MARKDOWN.parse(f"{prose(text)}\n\n{table(['a', 'b'], [[prose(text), 'last']])}")
+    assert {token.tag for token in tokens} <= {"", "p", "table", "thead", "tbody", "tr", "th", "td"}
+    assert {child.type for token in tokens for child in token.children or []} <= {"text", "code_inline"}
+    assert [token.content for token in tokens if token.type == "inline"][-1] == "last"
+
+
+def test_links_open_the_form_with_the_title_and_search_without_sizes():
+    assert parse_qs(urlsplit(form_url(report())).query) == {
+        "template": ["pt2-bug-report.yml"],
+        "title": [issue_title(report())],
+    }
+    query = parse_qs(urlsplit(duplicate_search_url(report())).query)
+    assert query == {"q": ["is:issue assertionerror expected size stride dim"]}
