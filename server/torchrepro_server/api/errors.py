@@ -1,0 +1,79 @@
+"""Every refusal is JSON with a `cause` and a `mend`."""
+
+import json
+import logging
+from collections.abc import Mapping
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
+from sqlalchemy.exc import InterfaceError, OperationalError, TimeoutError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from torchrepro_minify.contract.errors import BadInputError
+from torchrepro_server.store.jobs import ConflictError, QueueFullError
+
+log = logging.getLogger(__name__)
+
+SEE_DOCS = "/docs lists the routes and what each takes."
+
+
+class Problem(BaseModel):
+    cause: str
+    mend: str
+
+
+class ApiError(HTTPException):
+    def __init__(self, status: int, cause: str, mend: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(status, cause, headers)
+        self.cause = cause
+        self.mend = mend
+
+
+def as_api_error(error: Exception) -> ApiError:
+    """What to tell the client about any exception."""
+    match error:
+        case ApiError():
+            return error
+        case QueueFullError():
+            return ApiError(429, error.cause, error.mend, {"Retry-After": "30"})
+        case BadInputError():
+            return ApiError(409 if isinstance(error, ConflictError) else 422, error.cause, error.mend)
+        case RequestValidationError():
+            causes = [
+                f"{'.'.join(map(str, item['loc'][1:] or item['loc']))}: {item['msg']}." for item in error.errors()
+            ]
+            return ApiError(422, " ".join(causes), SEE_DOCS)
+        case HTTPException():
+            return ApiError(error.status_code, f"{error.detail.rstrip('.')}.", SEE_DOCS, error.headers)
+        case ClientDisconnect():
+            return ApiError(400, "The request broke off.", "Send it again.")
+        case OperationalError() | InterfaceError() | TimeoutError():
+            log.warning("the database does not answer: %r", error)
+            return ApiError(503, "The database does not answer.", "Try again shortly.", {"Retry-After": "5"})
+    return ApiError(500, "The service met an error of its own.", "Its log has the traceback. Please report it.")
+
+
+async def respond(request: Request, error: Exception) -> Response:
+    refusal = as_api_error(error)
+    # ASCII JSON, since a cause may quote anything that a client sent: a lone surrogate, or a terminal code.
+    body = json.dumps({"cause": refusal.cause, "mend": refusal.mend}) + "\n"
+    return Response(body, refusal.status_code, refusal.headers, "application/json")
+
+
+HANDLED = (
+    BadInputError,
+    RequestValidationError,
+    HTTPException,
+    ClientDisconnect,
+    OperationalError,
+    InterfaceError,
+    TimeoutError,
+    Exception,
+)
+
+
+def install(app: FastAPI) -> None:
+    for kind in HANDLED:
+        app.add_exception_handler(kind, respond)

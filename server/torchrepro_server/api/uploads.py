@@ -1,0 +1,122 @@
+"""Reading an upload off the wire, onto disk, in either of its two forms."""
+
+from collections.abc import Collection
+from tempfile import TemporaryFile
+from typing import IO, Any
+
+import anyio
+from fastapi import Request
+from fastapi.concurrency import run_in_threadpool
+from starlette.datastructures import FormData
+
+from torchrepro_minify import intake
+from torchrepro_minify.contract.errors import BadInputError, quoted
+from torchrepro_minify.contract.options import JobOptions
+from torchrepro_server import submission
+from torchrepro_server.api import body_limit
+from torchrepro_server.api.errors import ApiError
+from torchrepro_server.service import Service
+from torchrepro_server.settings import MIB, Settings, describe_bytes
+from torchrepro_server.store.tables import Job, Token
+
+Files = list[tuple[str, IO[bytes]]]
+
+FORM_OVERHEAD = 4 * MIB
+"""Room for a form's text fields and the headers of its parts."""
+MAX_FIELD = 2 * MIB
+
+
+async def accept_upload(
+    request: Request,
+    service: Service,
+    caller: Token,
+    *,
+    idempotency_key: str | None = None,
+    needs_live_worker: bool = False,
+    ignore: Collection[str] = (),
+) -> Job:
+    """Queue the request's upload. Fields named in `ignore` are the route's own, and no options."""
+    settings = service.settings
+    fields = [(name, value) for name, value in request.query_params.multi_items() if name != "filename"]
+
+    async def submit(files: Files) -> Job:
+        options = intake.options_from_fields((name, value) for name, value in fields if name not in ignore)
+        return await anyio.to_thread.run_sync(
+            submission.submit,
+            *(service, caller, files, options, idempotency_key, needs_live_worker),
+            limiter=service.upload_threads,
+        )
+
+    filename = request.query_params.get("filename", "")
+    if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        body_limit.allow(request, settings.max_upload + FORM_OVERHEAD, _too_large(settings))
+        async with request.form(max_files=settings.max_files, max_fields=200, max_part_size=MAX_FIELD) as form:
+            with TemporaryFile() as pasted:
+                return await submit(await _split_form(form, fields, pasted, filename, settings))
+
+    body_limit.allow(request, settings.max_upload, _too_large(settings))
+    with TemporaryFile() as body:
+        async for data in request.stream():
+            await run_in_threadpool(body.write, data)
+        body.seek(0)
+        return await submit([(filename, body)])
+
+
+async def _split_form(
+    form: FormData, fields: list[tuple[str, str]], pasted: IO[bytes], filename: str, settings: Settings
+) -> Files:
+    """Return the form's files, and add its options to `fields`."""
+    files: Files = []
+    size = 0
+    for name, value in form.multi_items():
+        if isinstance(value, str):
+            if name != "script":
+                fields.append((name, value))
+            elif value.strip():
+                _refuse_bare_path(value)
+                if pasted.tell():
+                    raise BadInputError("Two scripts were sent as text.", "Send each as a file: -F script=@train.py.")
+                pasted.write(value.encode(errors="replace"))
+                files.append((filename, pasted))
+        elif name in JobOptions.model_fields:
+            fields.append((name, (await value.read(MAX_FIELD)).decode("utf-8-sig", errors="replace")))
+        elif value.filename or value.size:  # A browser sends an empty part for a file input that was left alone.
+            files.append((value.filename or "", value.file))
+            size += value.size or 0
+    if size > settings.max_upload:
+        raise _too_large(settings)
+    pasted.seek(0)
+    return files
+
+
+def _refuse_bare_path(text: str) -> None:
+    if len(text.split()) == 1 and text.strip().endswith((".py", ".ipynb", ".zip", ".tar", ".gz", ".tgz")):
+        raise BadInputError(
+            f"The field script holds the name {quoted(text)}, not the file.", "Put @ before it: -F script=@train.py."
+        )
+
+
+def _too_large(settings: Settings) -> ApiError:
+    return ApiError(
+        413,
+        f"The upload is over the limit of {describe_bytes(settings.max_upload)}.",
+        "Leave out weights and data, or use `torchrepro capture`, which needs neither.",
+    )
+
+
+def openapi_description() -> dict[str, Any]:
+    """What FastAPI cannot see of a route that reads its own body."""
+    file = {"type": "string", "format": "binary"}
+    options = JobOptions.model_json_schema()["properties"]
+    options["env"] = {"type": "array", "items": {"type": "string", "examples": ["NAME=value"]}}
+    form = {"type": "object", "required": ["script"], "properties": {"script": file, **options}}
+    return {
+        "parameters": [
+            {"name": name, "in": "query", "required": False, "schema": schema}
+            for name, schema in {"filename": {"type": "string"}, **options}.items()
+        ],
+        "requestBody": {
+            "required": True,
+            "content": {"multipart/form-data": {"schema": form}, "application/octet-stream": {"schema": file}},
+        },
+    }

@@ -1,0 +1,51 @@
+"""The parts of one API process that outlive a request."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+
+from anyio import CapacityLimiter
+
+from torchrepro_server.dispatch import dispatch
+from torchrepro_server.periodic import Periodic
+from torchrepro_server.settings import Settings
+from torchrepro_server.store import broker, sweeps, tokens
+from torchrepro_server.store.database import Database
+from torchrepro_server.watcher import Watcher
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.database = Database(settings)
+        self.watcher = Watcher(self.database)
+        # Checking an upload unpacks it. A burst of them must not take every thread, nor all of the temporary disk.
+        self.upload_threads = CapacityLimiter(4)
+        self.dispatcher = Periodic("dispatch", 1, partial(dispatch, self.database, broker.celery_app(settings)))
+        # Each has its own thread, so that a broker that hangs or a long clean-up holds up nothing else.
+        self.chores = [
+            self.dispatcher,
+            Periodic("lease sweep", 1, partial(sweeps.expire_leases, self.database, settings)),
+            Periodic("retention", 900, self._clean_up),
+        ]
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        if self.settings.token:
+            with self.database.write() as session:
+                tokens.preset(session, self.settings.token.get_secret_value())
+        for chore in self.chores:
+            chore.start()
+        watching = asyncio.create_task(self.watcher.run())
+        try:
+            yield
+        finally:
+            watching.cancel()
+            for chore in self.chores:
+                chore.stop()
+            self.database.close()
+
+    def _clean_up(self) -> None:
+        sweeps.apply_retention(self.database, self.settings)
+        broker.drop_consumed(self.settings)

@@ -1,0 +1,32 @@
+"""The named files of a job."""
+
+from collections.abc import Mapping
+
+from sqlmodel import Session, col, select
+
+from torchrepro_server.store import blobs
+from torchrepro_server.store.database import Database
+from torchrepro_server.store.tables import Artifact, Blob
+
+
+def attach(session: Session, job_id: str, files: Mapping[str, Blob]) -> None:
+    """Add files to a job, each in place of any with its name."""
+    for name, blob in files.items():
+        assert blob.digest is not None
+        session.merge(Artifact(job_id=job_id, name=name, blob_id=blob.id, size=blob.size, sha256=blob.digest))
+    session.flush()
+
+
+def list_all(session: Session, job_id: str) -> list[Artifact]:
+    return list(session.exec(select(Artifact).where(Artifact.job_id == job_id).order_by(col(Artifact.name))))
+
+
+def find(session: Session, job_id: str, name: str) -> Artifact | None:
+    return session.get(Artifact, (job_id, name))
+
+
+def read(database: Database, job_id: str, name: str) -> bytes | None:
+    """A whole artifact. For one that may be large, use `blobs.stream`."""
+    with database.read() as session:
+        artifact = find(session, job_id, name)
+    return blobs.read(database, artifact.blob_id) if artifact else None

@@ -1,0 +1,110 @@
+"""Bytes in SQL: stored once per content, compressed, and moved one chunk per transaction.
+
+Short transactions keep memory flat, and let heartbeats through on SQLite, which has one writer at a time.
+"""
+
+import hashlib
+import zlib
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import IO
+
+from sqlalchemy import exists
+from sqlmodel import Session, col, delete, select, update
+
+from torchrepro_server.store.database import Database, now, take_lock
+from torchrepro_server.store.tables import Artifact, Blob, Chunk, Job
+
+CHUNK_BYTES = 2**20
+GRACE = timedelta(hours=1)
+"""How long a blob may go unused between being stored and being referred to."""
+
+
+def put(database: Database, source: IO[bytes], size: int | None = None) -> Blob:
+    """Store a file's first `size` bytes, or all of it. The digest is of what was stored, even if the file changes."""
+    expected = _digest(source, size)
+    with database.write() as session:
+        if known := _touch(session, expected):
+            return known
+        blob = Blob(size=0, touched_at=now(session))
+        session.add(blob)
+
+    digest = hashlib.sha256()
+    for position, data in enumerate(_chunks(source, size)):
+        digest.update(data)
+        blob.size += len(data)
+        chunk = Chunk(blob_id=blob.id, position=position, data=zlib.compress(data, 1))
+        with database.write() as session:
+            session.add(chunk)
+
+    with database.write() as session:
+        take_lock(session, digest.hexdigest())
+        if known := _touch(session, digest.hexdigest()):
+            return known
+        blob.digest = digest.hexdigest()
+        blob.touched_at = now(session)
+        session.add(blob)
+    return blob
+
+
+def stream(database: Database, blob_id: int) -> Iterator[bytes]:
+    """The blob's bytes. No connection is held while the consumer has a chunk."""
+    with database.read() as session:
+        left = session.get_one(Blob, blob_id).size
+    position = 0
+    while left > 0:
+        with database.read() as session:
+            packed = session.get_one(Chunk, (blob_id, position)).data
+        data = zlib.decompress(packed)
+        left -= len(data)
+        position += 1
+        yield data
+
+
+def read(database: Database, blob_id: int) -> bytes:
+    return b"".join(stream(database, blob_id))
+
+
+def collect_garbage(database: Database, grace: timedelta = GRACE) -> int:
+    """Remove the blobs that nothing refers to, and count them."""
+    with database.read() as session:
+        unused = (
+            (col(Blob.touched_at) < now(session) - grace)
+            & ~exists().where(col(Job.upload_id) == Blob.id)
+            & ~exists().where(col(Artifact.blob_id) == Blob.id)
+        )
+        candidates = session.exec(select(Blob.id).where(unused)).all()
+    removed = 0
+    for blob_id in candidates:
+        with database.write() as session:
+            # Once the digest is gone, `put` cannot find the blob, so its chunks may go one by one.
+            if not session.exec(update(Blob).where(col(Blob.id) == blob_id, unused).values(digest=None)).rowcount:
+                continue
+            positions = session.exec(select(Chunk.position).where(Chunk.blob_id == blob_id)).all()
+        for position in positions:
+            with database.write() as session:
+                session.exec(delete(Chunk).where(col(Chunk.blob_id) == blob_id, col(Chunk.position) == position))
+        with database.write() as session:
+            session.exec(delete(Blob).where(col(Blob.id) == blob_id))
+        removed += 1
+    return removed
+
+
+def _touch(session: Session, digest: str) -> Blob | None:
+    blob = session.exec(select(Blob).where(Blob.digest == digest).with_for_update()).first()
+    if blob:
+        blob.touched_at = now(session)
+    return blob
+
+
+def _digest(source: IO[bytes], size: int | None) -> str:
+    digest = hashlib.sha256()
+    for data in _chunks(source, size):
+        digest.update(data)
+    return digest.hexdigest()
+
+
+def _chunks(source: IO[bytes], size: int | None) -> Iterator[bytes]:
+    source.seek(0)
+    while data := source.read(CHUNK_BYTES if size is None else min(CHUNK_BYTES, size - source.tell())):
+        yield data

@@ -1,0 +1,75 @@
+"""The Celery broker. A message is a job's id and nothing else, so losing or repeating one does no harm."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from celery import Celery
+from kombu import Connection
+from kombu.transport.sqlalchemy import Transport
+
+from torchrepro_server.settings import Settings
+
+TASK = "torchrepro.run_job"
+
+# Given as a transport option, this would be passed on to SQLAlchemy, which refuses it.
+Transport.polling_interval = 0.1
+
+
+def queue_name(device: str, runtime: str | None) -> str:
+    """A job that names a runtime must reach only the workers that have it."""
+    return f"{device}.{runtime}" if runtime else device
+
+
+def celery_app(settings: Settings) -> Celery:
+    app = Celery("torchrepro", broker=settings.broker, set_as_current=False)
+    app.conf.update(
+        accept_content=["json"],
+        task_ignore_result=True,
+        task_acks_late=True,
+        task_default_queue="cpu",
+        worker_prefetch_multiplier=1,
+        worker_enable_remote_control=False,
+        worker_hijack_root_logger=False,
+        worker_redirect_stdouts=False,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+    )
+    if settings.broker.startswith("redis"):
+        app.conf.broker_transport_options = {
+            "visibility_timeout": settings.max_budget + settings.max_overrun + 3600,
+            "socket_connect_timeout": 2,
+            "socket_keepalive": True,
+        }
+    return app
+
+
+class Sender:
+    """An open connection to the broker."""
+
+    def __init__(self, app: Celery, connection: Connection) -> None:
+        self._app = app
+        self._connection = connection
+
+    def send(self, queue: str, job_id: str) -> None:
+        self._app.send_task(TASK, args=[job_id], queue=queue, connection=self._connection, retry=False)
+
+    def length(self, queue: str) -> int:
+        return int(self._connection.default_channel.queue_declare(queue).message_count)
+
+
+@contextmanager
+def connect(app: Celery) -> Iterator[Sender]:
+    """Raises at once, whatever its transport raises, when the broker is down."""
+    with app.connection_for_write() as connection:
+        connection.ensure_connection(max_retries=0)
+        yield Sender(app, connection)
+
+
+def drop_consumed(settings: Settings) -> None:
+    """kombu's SQLite transport only marks a message as consumed."""
+    if settings.broker_url is None and settings.broker_file.exists():
+        with closing(sqlite3.connect(settings.broker_file, timeout=30)) as connection, connection:
+            if connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'kombu_message'").fetchone():
+                connection.execute("DELETE FROM kombu_message WHERE NOT visible")

@@ -1,0 +1,87 @@
+"""Connections, transactions and the database's clock."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url
+from sqlmodel import Session, select
+
+from torchrepro_server.settings import Settings
+
+
+class Database:
+    """Hands out short sessions. None may stay open while its caller waits for anything else."""
+
+    def __init__(self, settings: Settings) -> None:
+        url = make_url(settings.database)
+        self.engine = _sqlite(url) if url.get_backend_name() == "sqlite" else _postgresql(url, settings.lease)
+        self._writer = self.engine.execution_options(writes=True)
+
+    @contextmanager
+    def read(self) -> Iterator[Session]:
+        with Session(self.engine) as session:
+            yield session
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        """One transaction, committed unless the block raises. Its rows stay readable afterwards."""
+        with Session(self._writer, expire_on_commit=False) as session, session.begin():
+            yield session
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def now(session: Session) -> datetime:
+    """The time by the database, so that workers' clocks need not agree. SQLite's clock is this machine's."""
+    if _is_sqlite(session):
+        return datetime.now(UTC)
+    moment: datetime = session.exec(select(func.clock_timestamp())).one()
+    return moment.astimezone(UTC)
+
+
+def take_lock(session: Session, name: str) -> None:
+    """Hold a named lock to the end of a write transaction. On SQLite, the writer is alone already."""
+    if not _is_sqlite(session):
+        session.exec(select(func.pg_advisory_xact_lock(func.hashtext(name))))
+
+
+def _is_sqlite(session: Session) -> bool:
+    return session.get_bind().dialect.name == "sqlite"
+
+
+def _sqlite(url: URL) -> Engine:
+    if url.database:
+        Path(url.database).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    engine = create_engine(url, connect_args={"timeout": 30}, max_overflow=-1, hide_parameters=True)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        connection.isolation_level = None
+        for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", f"journal_size_limit={64 * 2**20}"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        # A transaction that reads first and writes later fails at once when another wrote in between.
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")
+
+    return engine
+
+
+def _postgresql(url: URL, lease: float) -> Engine:
+    if url.drivername in ("postgres", "postgresql"):
+        url = url.set(drivername="postgresql+psycopg")
+    # A worker that freezes inside a transaction must not keep its job's row locked for good.
+    options = f"-c idle_in_transaction_session_timeout={int(max(lease, 10) * 1000)} {url.query.get('options', '')}"
+    return create_engine(
+        url,
+        pool_pre_ping=True,
+        pool_size=5,
+        max_overflow=15,
+        hide_parameters=True,
+        connect_args={"connect_timeout": 5, "tcp_user_timeout": 20_000, "options": options},
+    )

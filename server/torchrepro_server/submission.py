@@ -1,0 +1,97 @@
+"""From an upload to a queued job."""
+
+import logging
+from collections.abc import Sequence
+from typing import IO
+
+from torchrepro_minify import intake
+from torchrepro_minify.contract.errors import BadInputError
+from torchrepro_minify.contract.options import JobOptions
+from torchrepro_server.service import Service
+from torchrepro_server.settings import Device, Settings
+from torchrepro_server.store import blobs, jobs, workers
+from torchrepro_server.store.tables import ENDED, Job, Token
+
+log = logging.getLogger(__name__)
+
+
+def submit(
+    service: Service,
+    caller: Token,
+    files: Sequence[tuple[str, IO[bytes]]],
+    options: JobOptions,
+    idempotency_key: str | None = None,
+    needs_live_worker: bool = False,
+) -> Job:
+    """Check, store and queue an upload, or raise `BadInputError`. It blocks, so call it from a thread."""
+    settings = service.settings
+    options = _within_limits(options, settings)
+    with service.database.read() as session:
+        repeated = jobs.with_key(session, caller.id, idempotency_key) is not None
+        if not repeated:
+            jobs.require_room(session, caller.id, settings)
+        fleet = workers.fleet(session)
+
+    name, data = intake.pack_files([(name, file.read()) for name, file in files])
+    upload = intake.check_upload(name, data, options, settings.unpack_limits, settings.max_upload)
+    device = fleet.choose_device(options, upload.mentions_cuda)
+    if not repeated:
+        _require_worker(fleet, device, options.runtime, needs_live_worker)
+    import io
+
+    blob = blobs.put(service.database, io.BytesIO(data))
+
+    job = Job(
+        filename=upload.name,
+        title=options.title,
+        upload_id=blob.id,
+        options=options.model_dump(mode="json"),
+        device=device,
+        runtime=options.runtime,
+        idempotency_key=idempotency_key,
+    )
+    return queue(service, caller, job)
+
+
+def retry(service: Service, caller: Token, job: Job) -> Job:
+    """Run an ended job's upload as a new job, so that the old one's results stay as they are."""
+    if job.status not in ENDED:
+        raise jobs.ConflictError(f"The job is still {job.status}.", "Wait for its end, or cancel it first.")
+    again = Job(
+        task=job.task,
+        filename=job.filename,
+        title=job.title,
+        upload_id=job.upload_id,
+        options=job.options,
+        device=job.device,
+        runtime=job.options.get("runtime"),
+        bug_id=job.bug_id if job.task == "recheck" else None,
+        retry_of=job.id,
+    )
+    return queue(service, caller, again)
+
+
+def queue(service: Service, caller: Token, job: Job) -> Job:
+    """Queue a job whose upload is stored already."""
+    job.token_id, job.submitter = caller.id, caller.name
+    with service.database.write() as session:
+        job = jobs.enqueue(session, job, service.settings)
+    log.info("job=%s accepted from %r for %s", job.id, caller.name, job.device)
+    service.dispatcher.wake()
+    return job
+
+
+def _require_worker(fleet: workers.Fleet, device: Device, runtime: str | None, live: bool) -> None:
+    fleet.require_known(device, runtime)
+    if live and (why := fleet.why_waiting(device, runtime)):
+        raise jobs.ConflictError(why, "Start one, or upload to /api/v1/jobs, where the job waits for one.")
+
+
+def _within_limits(options: JobOptions, settings: Settings) -> JobOptions:
+    defaults = {"budget": min(settings.default_budget, settings.max_budget), "patience": settings.default_patience}
+    options = options.model_copy(update={k: v for k, v in defaults.items() if k not in options.model_fields_set})
+    if options.budget > settings.max_budget:
+        raise BadInputError(
+            f"A budget of {options.budget:g} s is over the limit of {settings.max_budget:g} s.", "Ask for less."
+        )
+    return options

@@ -1,0 +1,83 @@
+"""Fixtures for every test that needs the service. They import late, so that the engine's tests start quickly."""
+
+import contextlib
+import os
+import shutil
+
+import pytest
+
+
+def skip_or_fail(reason):
+    """CI installs every system package, so a missing one is a fault there."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+@contextlib.contextmanager
+def _server(name):
+    from tests.service import servers
+
+    try:
+        server = getattr(servers, name)()
+    except servers.MissingProgramError as error:
+        skip_or_fail(str(error))
+    with contextlib.closing(server):
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with _server("Postgres") as server:
+        yield server
+
+
+@pytest.fixture
+def redis_server():
+    with _server("Redis") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def bubblewrap():
+    if not shutil.which("bwrap"):
+        skip_or_fail("bubblewrap is not installed (apt install bubblewrap)")
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request, tmp_path):
+    """An empty database, of each kind in turn."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path / 'test.db'}"
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def make_harness(tmp_path):
+    """`make_harness(**settings)` starts the application in this process: on SQLite, unless given a `database_url`."""
+    from fastapi.testclient import TestClient
+
+    from tests.service.harness import TOKEN, Harness
+    from torchrepro_server.api.app import create_app
+    from torchrepro_server.settings import Settings
+    from torchrepro_server.store.schema import migrate
+
+    with contextlib.ExitStack() as stack:
+
+        def make(**settings):
+            defaults = {"data_dir": tmp_path, "token": TOKEN, "database_url": None, "broker_url": None}
+            app = create_app(Settings(**defaults | settings))
+            migrate(app.state.service.database)
+            return Harness(stack.enter_context(TestClient(app, headers={"Authorization": f"Bearer {TOKEN}"})))
+
+        yield make
+
+
+@pytest.fixture
+def api(make_harness):
+    """The application on SQLite."""
+    return make_harness()
+
+
+@pytest.fixture
+def each_api(make_harness, database_url):
+    """The application on each database in turn."""
+    return make_harness(database_url=database_url)
