@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI
 
-from torchrepro_server.api import artifacts, errors, events, jobs, operations
+from torchrepro_server.api import artifacts, bugs, bundles, errors, events, jobs, operations
 from torchrepro_server.api.auth import authenticate
 from torchrepro_server.api.body_limit import BodyLimit
 from torchrepro_server.service import Service
@@ -32,6 +32,8 @@ def create_app(settings: Settings) -> FastAPI:
     guarded.include_router(jobs.router, prefix="/api/v1")
     guarded.include_router(artifacts.router, prefix="/api/v1")
     guarded.include_router(events.router, prefix="/api/v1")
+    guarded.include_router(bundles.router, prefix="/api/v1")
+    guarded.include_router(bugs.router, prefix="/api/v1")
     guarded.include_router(operations.router)
 
     @guarded.get("/openapi.json", include_in_schema=False)

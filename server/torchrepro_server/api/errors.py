@@ -12,6 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from torchrepro_minify.contract.errors import BadInputError
+from torchrepro_server.store.bugs.edits import NoSuchBugError
 from torchrepro_server.store.jobs import ConflictError, QueueFullError
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,8 @@ def as_api_error(error: Exception) -> ApiError:
             return error
         case QueueFullError():
             return ApiError(429, error.cause, error.mend, {"Retry-After": "30"})
+        case NoSuchBugError():
+            return ApiError(404, error.cause, error.mend)
         case BadInputError():
             return ApiError(409 if isinstance(error, ConflictError) else 422, error.cause, error.mend)
         case RequestValidationError():

@@ -12,6 +12,7 @@ from typing import IO
 from sqlalchemy import exists
 from sqlmodel import Session, col, delete, select, update
 
+from torchrepro_server.store.bugs.tables import Bug
 from torchrepro_server.store.database import Database, now, take_lock
 from torchrepro_server.store.tables import Artifact, Blob, Chunk, Job
 
@@ -72,6 +73,8 @@ def collect_garbage(database: Database, grace: timedelta = GRACE) -> int:
             (col(Blob.touched_at) < now(session) - grace)
             & ~exists().where(col(Job.upload_id) == Blob.id)
             & ~exists().where(col(Artifact.blob_id) == Blob.id)
+            & ~exists().where(col(Bug.repro_id) == Blob.id)
+            & ~exists().where(col(Bug.issue_id) == Blob.id)
         )
         candidates = session.exec(select(Blob.id).where(unused)).all()
     removed = 0

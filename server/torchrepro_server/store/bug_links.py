@@ -1,8 +1,10 @@
-"""Where jobs meet bugs. Each function runs inside the transaction that it is named for, with the job locked."""
+"""Where jobs meet bugs. Each function runs in the write transaction of what it is named for, with the job locked."""
 
 from sqlmodel import Session
 
 from torchrepro_minify.contract.report import Report, RuntimeResult
+from torchrepro_server.store.bugs import family, results, sightings
+from torchrepro_server.store.bugs.tables import Bug
 from torchrepro_server.store.tables import Job
 
 
@@ -11,12 +13,22 @@ def report_published(session: Session, job: Job, report: Report) -> bool:
 
     True means that the job's bug is explained already, and the worker then ends the engine.
     """
-    return False
+    if not report.fingerprint:
+        return False
+    bug = sightings.join(session, job, report, report.fingerprint)
+    return bug.explanation is not None and not report.explained
 
 
 def recheck_finished(session: Session, job: Job, result: RuntimeResult) -> None:
-    """A recheck job has its result."""
+    family.lock_bugs(session)
+    if bug := session.get(Bug, job.bug_id):
+        # Inside its sandbox, the engine knows an interpreter but not what the operator calls it.
+        results.record(session, bug, job, result.model_copy(update={"runtime": job.runtime or result.runtime}))
 
 
 def job_deleted(session: Session, job: Job) -> None:
-    """The job is about to be deleted, by a user or by retention."""
+    """The job is about to be deleted, by a user or by retention. Its bug keeps the count and the repro."""
+    if job.bug_id is not None:
+        family.lock_bugs(session)
+        if (bug := sightings.own_bug(session, job)) and bug.best_job_id == job.id:
+            bug.best_job_id = None

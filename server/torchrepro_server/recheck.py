@@ -1,0 +1,56 @@
+"""Running a bug's repro again, on one runtime or on all."""
+
+import io
+import json
+import zipfile
+
+from torchrepro_minify.contract.options import JobOptions
+from torchrepro_server import submission
+from torchrepro_server.service import Service
+from torchrepro_server.store import blobs, jobs, workers
+from torchrepro_server.store.bugs import edits
+from torchrepro_server.store.bugs.tables import Bug
+from torchrepro_server.store.tables import Job, Token
+
+
+def runtimes_for(bug: Bug, fleet: workers.Fleet) -> dict[str, str]:
+    """The torch of each live runtime on the bug's device. A pass on another device would say nothing."""
+    return dict(sorted((offer.name, offer.torch) for offer in fleet.live if offer.device == bug.device))
+
+
+def recheck(service: Service, caller: Token, bug_id: int, runtime: str | None) -> list[Job]:
+    """Queue one job for the runtime, or for each live one."""
+    with service.database.read() as session:
+        bug = edits.find_unmerged(session, bug_id)
+        fleet = workers.fleet(session)
+    if bug.repro_id is None:
+        raise jobs.ConflictError(f"Bug {bug.id} has no repro to run.", "Retry one of its jobs with a larger budget.")
+    if runtime:
+        fleet.require_known(bug.device, runtime)
+    names = [runtime] if runtime else list(runtimes_for(bug, fleet))
+    if not names:
+        raise jobs.ConflictError(f"No live worker offers the device {bug.device}.", "Start one, or name a runtime.")
+
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        archive.writestr(zipfile.ZipInfo("repro.py"), blobs.read(service.database, bug.repro_id))
+        archive.writestr(zipfile.ZipInfo("report.json"), json.dumps(bug.report))
+    upload = blobs.put(service.database, packed)
+
+    settings = service.settings
+    budget = min(settings.default_budget, settings.max_budget)
+    queued = []
+    for name in names:
+        options = JobOptions(runtime=name, device=bug.device, budget=budget, patience=settings.default_patience)
+        job = Job(
+            task="recheck",
+            bug_id=bug.id,
+            filename="recheck.zip",
+            title=f"Recheck of bug {bug.id} on {name}",
+            upload_id=upload.id,
+            options=options.model_dump(mode="json"),
+            device=bug.device,
+            runtime=name,
+        )
+        queued.append(submission.queue(service, caller, job))
+    return queued

@@ -1,0 +1,93 @@
+"""The queue, searched, filtered and cut into pages."""
+
+import re
+from datetime import datetime
+from typing import Any, Literal, get_args
+
+from pydantic import BaseModel, ConfigDict, Field
+from sqlalchemy import ColumnElement, case, exists, func, literal, or_
+from sqlmodel import Session, col, select
+
+from torchrepro_minify.contract.errors import BadInputError
+from torchrepro_minify.contract.report import Stage, Verdict
+from torchrepro_server.store.bugs.tables import Bug, State
+from torchrepro_server.store.jobs import EPOCH, MICROSECOND
+from torchrepro_server.store.tables import Job
+
+Sort = Literal["priority", "count", "recent"]
+NOBODY = "-"
+
+_PRIORITY = {"regressed": 5, "new": 4, "triaged": 3, "reported": 2, "fixed": 1, "invalid": 0}
+
+
+class BugQuery(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    q: str | None = Field(
+        default=None,
+        max_length=200,
+        description="Words that must all be in the title, summary, notes, fingerprint, link, or a job's name.",
+    )
+    state: State | None = None
+    verdict: Verdict | None = None
+    stage: Stage | None = None
+    assignee: str | None = Field(default=None, max_length=100, description=f"`{NOBODY}` for bugs that have none.")
+    sort: Sort = Field(default="priority", description="`priority` puts regressed and new bugs first.")
+    cursor: str | None = None
+    limit: int = Field(default=50, ge=1, le=200)
+
+
+def page(session: Session, wanted: BugQuery) -> tuple[list[Bug], str | None]:
+    keys: dict[Sort, Any] = {"priority": case(_PRIORITY, value=Bug.state), "count": Bug.count, "recent": Bug.id * 0}
+    key, seen, number = keys[wanted.sort], col(Bug.last_seen), col(Bug.id)
+    query = select(Bug, key).where(*_conditions(wanted))
+    if wanted.state:
+        query = query.where(Bug.state == wanted.state)
+    if wanted.cursor:
+        last_key, last_seen, last_id = _parse_cursor(wanted.cursor)
+        earlier = (seen < last_seen) | ((seen == last_seen) & (number < last_id))
+        query = query.where((key < literal(last_key)) | ((key == literal(last_key)) & earlier))
+    rows = session.exec(query.order_by(key.desc(), seen.desc(), number.desc()).limit(wanted.limit + 1)).all()
+    bugs = [bug for bug, _ in rows[: wanted.limit]]
+    if len(rows) <= wanted.limit:
+        return bugs, None
+    last, last_key = rows[wanted.limit - 1]
+    return bugs, f"{last_key}-{(last.last_seen - EPOCH) // MICROSECOND}-{last.id}"
+
+
+def count_by_state(session: Session, wanted: BugQuery) -> dict[str, int]:
+    """How many bugs each state would show with the other filters as they are."""
+    query = select(col(Bug.state), func.count()).where(*_conditions(wanted)).group_by(col(Bug.state))
+    return dict.fromkeys(get_args(State), 0) | dict(session.exec(query).all())
+
+
+def assignees(session: Session) -> list[str]:
+    return sorted(name for name in session.exec(select(Bug.assignee).distinct()) if name)
+
+
+def _conditions(wanted: BugQuery) -> list[ColumnElement[bool]]:
+    conditions: list[ColumnElement[bool]] = [col(Bug.merged_into).is_(None)]
+    if wanted.verdict:
+        conditions.append(col(Bug.verdict) == wanted.verdict)
+    if wanted.stage:
+        conditions.append(col(Bug.stage) == wanted.stage)
+    if wanted.assignee:
+        conditions.append(col(Bug.assignee) == (None if wanted.assignee == NOBODY else wanted.assignee))
+    return conditions + [_mentions(word) for word in (wanted.q or "").split()]
+
+
+def _mentions(word: str) -> ColumnElement[bool]:
+    def within(*columns: Any) -> ColumnElement[bool]:
+        return or_(*(col(column).icontains(word, autoescape=True) for column in columns))
+
+    if number := re.fullmatch(r"#([0-9]{1,9})", word):
+        return col(Bug.id) == int(number[1])
+    in_a_job = exists().where(col(Job.bug_id) == Bug.id, col(Job.task) == "minify", within(Job.title, Job.filename))
+    return within(Bug.title, Bug.summary, Bug.notes, Bug.fingerprint, Bug.upstream_url) | in_a_job
+
+
+def _parse_cursor(cursor: str) -> tuple[int, datetime, int]:
+    match = re.fullmatch(r"([0-9]{1,9})-([0-9]{1,17})-([0-9]{1,9})", cursor)
+    if match is None:
+        raise BadInputError("The cursor is not one that this service gave out.", "Pass a list's `next` as it is.")
+    return int(match[1]), EPOCH + int(match[2]) * MICROSECOND, int(match[3])

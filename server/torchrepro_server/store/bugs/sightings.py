@@ -1,0 +1,83 @@
+"""A job joins the bug that has its fingerprint."""
+
+from sqlmodel import Session, select
+
+from torchrepro_minify.contract.report import Report, RuntimeResult
+from torchrepro_minify.draft import issue_title
+from torchrepro_server.store import artifacts
+from torchrepro_server.store.bugs import family, history, results
+from torchrepro_server.store.bugs.tables import Bug, Sighting
+from torchrepro_server.store.database import now
+from torchrepro_server.store.tables import Job
+
+
+def join(session: Session, job: Job, report: Report, fingerprint: str) -> Bug:
+    """Returns the fingerprint's own bug. A job may publish again as it explains, and is counted once."""
+    family.lock_bugs(session)
+    bug = own_bug(session, job)
+    if bug is None:
+        bug = session.exec(select(Bug).where(Bug.fingerprint == fingerprint)).first()
+        bug = bug or _open(session, job, report, fingerprint)
+        _count(session, bug, job, report)
+    for result in report.runtimes:
+        results.record(session, bug, job, result)
+    _keep_the_best(session, bug, job, report)
+    return bug
+
+
+def own_bug(session: Session, job: Job) -> Bug | None:
+    """The bug with the job's fingerprint, even after that was merged into another."""
+    sighting = session.get(Sighting, job.id)
+    return session.get(Bug, sighting.bug_id) if sighting else None
+
+
+def _open(session: Session, job: Job, report: Report, fingerprint: str) -> Bug:
+    # The uploader's title describes one script; the bug is named for the fault.
+    bug = Bug(
+        fingerprint=fingerprint, title=issue_title(report.model_copy(update={"title": ""})), verdict=report.verdict
+    )
+    session.add(bug)
+    session.flush()
+    history.record(session, bug, job.submitter, "opened", "uploaded the first script that shows it")
+    return bug
+
+
+def _count(session: Session, bug: Bug, job: Job, report: Report) -> None:
+    session.add(Sighting(job_id=job.id, bug_id=bug.id, seen_at=now(session)))
+    family.recount(session, bug)
+    shown = family.lineage(session, bug)[-1]
+    job.bug_id = shown.id
+    was_fixed = shown.state == "fixed"
+    torch = report.environment.torch if report.environment else "unknown"
+    results.record(session, bug, job, RuntimeResult(runtime=job.runtime or "default", torch=torch, result="fails"))
+    if was_fixed and shown.state == "regressed":
+        # The guilty pass and the workarounds of the old fault need not be those of the new one.
+        bug.explanation = None
+
+
+def _keep_the_best(session: Session, bug: Bug, job: Job, report: Report) -> None:
+    better = not bug.report or _merit(report) > _merit(bug.parsed_report()) or bug.best_job_id == job.id
+    if better:
+        # Excerpts are the uploader's own source, which must go when the job does.
+        bug.report = report.model_dump(mode="json", exclude={"excerpts"})
+        bug.verdict, bug.stage, bug.blame, bug.summary = report.verdict, report.stage, report.blame, report.summary
+        bug.best_job_id, bug.device = job.id, job.device
+        bug.repro_id = _blob_id(session, job, "repro.py") if job.has_repro else None
+    # A draft with the ablation in it is worth more than one with a slightly shorter repro.
+    if (better or report.explained) if bug.explanation is None else (better and report.explained):
+        bug.issue_id = _blob_id(session, job, "issue.md") or bug.issue_id
+        if report.explained:
+            bug.keep_explanation(report)
+
+
+def _merit(report: Report) -> tuple[int, ...]:
+    repro = report.repro
+    if repro is None:
+        return ()
+    steady = repro.failures == repro.runs
+    return (repro.verified, steady, not repro.has_user_data, not repro.requires, -repro.lines, -repro.ops)
+
+
+def _blob_id(session: Session, job: Job, name: str) -> int | None:
+    artifact = artifacts.find(session, job.id, name)
+    return artifact.blob_id if artifact else None

@@ -1,0 +1,98 @@
+"""The tables of bugs. A change here needs a migration."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from sqlalchemy import JSON
+from sqlmodel import Field, SQLModel
+
+from torchrepro_minify.contract.report import Blame, Report, Result, Stage, Verdict
+from torchrepro_server.settings import Device
+from torchrepro_server.store.columns import SafeText
+from torchrepro_server.store.tables import utc_now
+
+State = Literal["new", "triaged", "reported", "fixed", "regressed", "invalid"]
+Action = Literal["opened", "changed", "regressed", "merged", "unmerged", "checked"]
+
+_EXPLANATION = ("explained", "ablation", "bisection", "workarounds", "torch_settings")
+
+
+class Bug(SQLModel, table=True):
+    """A fingerprint. Merging only sets `merged_into`, so that it can always be undone."""
+
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: int = Field(default=None, primary_key=True)
+    fingerprint: str = Field(sa_type=SafeText, unique=True)
+    merged_into: int | None = Field(default=None, index=True)
+
+    title: str = Field(sa_type=SafeText)
+    state: State = Field(default="new", sa_type=SafeText)
+    assignee: str | None = Field(default=None, sa_type=SafeText)
+    upstream_url: str | None = Field(default=None, sa_type=SafeText)
+    notes: str = Field(default="", sa_type=SafeText)
+    fixed_in: str | None = Field(default=None, sa_type=SafeText)
+
+    count: int = Field(default=0, description="Sightings, with those of the bugs that were merged into it.")
+    first_seen: datetime = Field(default_factory=utc_now)
+    last_seen: datetime = Field(default_factory=utc_now)
+
+    # These come from its best job. They are the bug's own, because jobs expire and a bug keeps its repro.
+    verdict: Verdict = Field(sa_type=SafeText)
+    stage: Stage | None = Field(default=None, sa_type=SafeText)
+    blame: Blame | None = Field(default=None, sa_type=SafeText)
+    summary: str = Field(default="", sa_type=SafeText)
+    device: Device = Field(default="cpu", sa_type=SafeText)
+    best_job_id: str | None = Field(default=None, sa_type=SafeText)
+    report: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)
+    repro_id: int | None = Field(default=None, foreign_key="blob.id", index=True)
+    issue_id: int | None = Field(default=None, foreign_key="blob.id", index=True)
+    explanation: dict[str, Any] | None = Field(default=None, sa_type=JSON)
+
+    def parsed_report(self) -> Report:
+        return self.explain(Report.model_validate(self.report))
+
+    def explain(self, report: Report) -> Report:
+        """A job of a known bug is spared the explain step, and borrows what an earlier job found."""
+        if report.explained or not self.explanation:
+            return report
+        return Report.model_validate(report.model_dump(mode="json") | self.explanation)
+
+    def keep_explanation(self, report: Report) -> None:
+        self.explanation = report.model_dump(mode="json", include=set(_EXPLANATION))
+
+
+class Sighting(SQLModel, table=True):
+    """A job that had the bug's own fingerprint. It outlives the job, so that retention changes no count."""
+
+    job_id: str = Field(sa_type=SafeText, primary_key=True)
+    bug_id: int = Field(foreign_key="bug.id", ondelete="CASCADE", index=True)
+    seen_at: datetime
+
+
+class BugResult(SQLModel, table=True):
+    """What the bug did when it was last run on a runtime. An upgraded runtime gets a new row."""
+
+    __tablename__ = "bug_result"
+
+    bug_id: int = Field(foreign_key="bug.id", ondelete="CASCADE", primary_key=True)
+    runtime: str = Field(sa_type=SafeText, primary_key=True)
+    torch: str = Field(sa_type=SafeText, primary_key=True)
+    result: Result = Field(sa_type=SafeText)
+    detail: str = Field(sa_type=SafeText)
+    job_id: str = Field(sa_type=SafeText)
+    checked_at: datetime
+
+
+class BugEvent(SQLModel, table=True):
+    """A line of a bug's history. While `announce_at` is set, the webhook still has to deliver it."""
+
+    __tablename__ = "bug_event"
+
+    id: int = Field(default=None, primary_key=True)
+    bug_id: int = Field(foreign_key="bug.id", ondelete="CASCADE", index=True)
+    at: datetime
+    actor: str = Field(sa_type=SafeText)
+    action: Action = Field(sa_type=SafeText)
+    text: str = Field(sa_type=SafeText)
+    announce_at: datetime | None = Field(default=None, index=True)

@@ -1,0 +1,35 @@
+import io
+import json
+import random
+import zipfile
+
+from tests.service.harness import REPRO, SCRIPT
+from torchrepro_minify.contract.events import Event
+from torchrepro_server.bundle import stream_bundle
+from torchrepro_server.store.tables import Job
+
+
+def test_the_bundle_has_the_artifacts_the_upload_and_the_events(api):
+    job_id = api.upload(name="my <train>.py")
+    attempt = api.claim(job_id)
+    attempt.heartbeat([Event(kind="log", step="observe", seconds=1, text="hello")])
+    api.publish(attempt, files={"empty.log": b""})
+    response = api.client.get(f"/api/v1/jobs/{job_id}/bundle.zip")
+    assert response.headers["content-type"] == "application/zip"
+    assert response.headers["content-disposition"].startswith("attachment")
+
+    archive = zipfile.ZipFile(io.BytesIO(response.content))
+    upload = "job/upload/my _train_.py"
+    assert set(archive.namelist()) == {"repro.py", "issue.md", "report.json", "empty.log", upload, "job/events.jsonl"}
+    assert (archive.read("repro.py").decode(), archive.read(upload).decode()) == (REPRO, SCRIPT)
+    assert json.loads(archive.read("job/events.jsonl"))["text"] == "hello"
+
+
+def test_a_large_artifact_passes_through_in_small_pieces(api):
+    data = random.Random(0).randbytes(6 * 2**20)
+    job_id = api.complete(api.upload(), files={"trace.log": data})["id"]
+    with api.database.read() as session:
+        job = session.get(Job, job_id)
+    pieces = list(stream_bundle(api.database, job))
+    assert max(map(len, pieces)) < 1.1 * 2**20
+    assert zipfile.ZipFile(io.BytesIO(b"".join(pieces))).read("trace.log") == data

@@ -1,0 +1,111 @@
+import io
+import zipfile
+
+import pytest
+
+from tests.service.harness import REPRO, crash_report
+from torchrepro_minify.contract.report import Report
+
+
+def results(bug):
+    return [(row["runtime"], row["torch"], row["result"]) for row in bug["runtimes"]]
+
+
+def test_a_recheck_records_where_a_bug_fails_and_where_it_is_fixed(each_team):
+    team = each_team
+    mended, lasting = team.hit("a")["bug_id"], team.hit("b")["bug_id"]
+    bug = team.recheck(mended, "next", "2.14.1+cu130", "passes")
+    assert results(bug) == [("default", "2.13.0+cpu", "fails"), ("next", "2.14.1+cu130", "passes")]
+    assert (bug["fixed_in"], bug["state"], bug["count"]) == ("2.14.1", "new", 1)
+    assert bug["history"][0]["text"] == "rechecked it on next (torch 2.14.1+cu130): it passes"
+    assert team.recheck(lasting, "next", "2.14.1+cu130", "fails")["fixed_in"] is None
+
+
+def test_what_a_job_found_on_other_runtimes_is_recorded_too(team):
+    job = team.hit(runtimes=[{"runtime": "next", "torch": "2.14.1", "result": "passes"}])
+    assert team.bug(job["bug_id"])["fixed_in"] == "2.14.1"
+
+
+@pytest.mark.parametrize(("torch", "result"), [("2.9.0", "passes"), ("2.14.1", "differs"), ("2.14.1", "unknown")])
+def test_only_a_pass_on_a_newer_torch_is_a_fix(team, torch, result):
+    assert team.recheck(team.hit()["bug_id"], "other", torch, result)["fixed_in"] is None
+
+
+def test_a_recheck_that_could_not_run_keeps_the_earlier_result(team):
+    bug = team.recheck(team.hit()["bug_id"], "default", "2.13.0+cpu", "unknown")
+    assert results(bug) == [("default", "2.13.0+cpu", "fails")]
+
+
+@pytest.mark.parametrize(
+    ("torch", "state"),
+    [
+        ("2.9.0", "fixed"),
+        ("2.13.0+cpu", "fixed"),
+        ("2.14.1.dev20261001", "fixed"),
+        ("2.14.1+cpu", "regressed"),
+        ("2.15.0a0+git1234", "regressed"),
+    ],
+)
+def test_a_fixed_bug_regresses_only_on_a_torch_as_new_as_its_fix(team, torch, state):
+    bug_id = team.hit()["bug_id"]
+    team.recheck(bug_id, "next", "2.14.1+cu130", "passes")
+    team.patch(bug_id, state="fixed")
+    team.hit(torch=torch)
+    bug = team.bug(bug_id)
+    assert (bug["state"], bug["fixed_in"]) == (state, "2.14.1" if state == "fixed" else None)
+
+
+def test_with_no_known_fix_the_newest_failing_torch_is_the_line(team):
+    bug_id = team.hit()["bug_id"]
+    team.patch(bug_id, state="fixed")
+    assert team.recheck(bug_id, "old", "2.12.0", "fails")["state"] == "fixed"
+    assert team.recheck(bug_id, "default", "2.13.0+cpu", "fails")["state"] == "regressed"
+
+
+def test_a_person_may_name_the_version_that_has_the_fix(team):
+    bug_id = team.hit()["bug_id"]
+    team.patch(bug_id, state="fixed", fixed_in="2.16")
+    assert team.recheck(bug_id, "next", "2.15.0", "fails")["state"] == "fixed"
+    assert team.recheck(bug_id, "next", "2.16.0", "fails")["state"] == "regressed"
+
+
+def test_a_job_that_only_finishes_explaining_is_no_regression(team):
+    harness = team.harness
+    attempt = harness.claim(harness.upload())
+    harness.publish(attempt)
+    [bug_id] = team.queue()
+    team.patch(bug_id, state="fixed")
+    harness.publish(attempt, crash_report(explained=True))
+    assert team.bug(bug_id)["state"] == "fixed"
+
+
+def test_a_regressed_bug_is_explained_afresh_and_an_invalid_one_stays_invalid(team):
+    harness = team.harness
+    fixed, invalid = team.hit("f00d", explained=True)["bug_id"], team.hit("b")["bug_id"]
+    team.patch(fixed, state="fixed")
+    team.patch(invalid, state="invalid")
+    assert harness.publish(harness.claim(harness.upload())) is False
+    team.hit("b")
+    assert [team.bug(n)["state"] for n in (fixed, invalid)] == ["regressed", "invalid"]
+
+
+def test_a_merged_fingerprint_regresses_the_bug_that_stands_for_it(team):
+    kept, copy = (team.hit(name)["bug_id"] for name in "ab")
+    team.post(copy, "merge", into=kept)
+    team.patch(kept, state="fixed")
+    team.hit("b")
+    assert team.bug(kept)["state"] == "regressed"
+
+
+def test_a_recheck_goes_to_every_live_runtime_of_the_bugs_device_with_the_repro(team):
+    bug_id = team.hit()["bug_id"]
+    assert team.post(bug_id, "recheck").status_code == 409
+    for name, device in [("default", "cpu"), ("next", "cpu"), ("gpu", "cuda")]:
+        team.harness.announce(name, device)
+    assert "next on cpu" in team.post(bug_id, "recheck", runtime="nightly").json()["mend"]
+
+    jobs = team.post(bug_id, "recheck").json()["items"]
+    assert [(job["task"], job["runtime"]) for job in jobs] == [("recheck", "default"), ("recheck", "next")]
+    packed = zipfile.ZipFile(io.BytesIO(team.client.get(f"/api/v1/jobs/{jobs[0]['id']}/upload").content))
+    assert packed.read("repro.py").decode() == REPRO
+    assert Report.model_validate_json(packed.read("report.json")) == crash_report()
