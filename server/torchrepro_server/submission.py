@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from tempfile import TemporaryFile
 from typing import IO
 
 from torchrepro_minify import intake
@@ -32,14 +33,13 @@ def submit(
             jobs.require_room(session, caller.id, settings)
         fleet = workers.fleet(session)
 
-    name, data = intake.pack_files([(name, file.read()) for name, file in files])
-    upload = intake.check_upload(name, data, options, settings.unpack_limits, settings.max_upload)
-    device = fleet.choose_device(options, upload.mentions_cuda)
-    if not repeated:
-        _require_worker(fleet, device, options.runtime, needs_live_worker)
-    import io
-
-    blob = blobs.put(service.database, io.BytesIO(data))
+    with TemporaryFile() as packed:
+        name, data = intake.pack_files(files, packed)
+        upload = intake.check_upload(name, data, options, settings.unpack_limits, settings.max_upload)
+        device = fleet.choose_device(options, upload.mentions_cuda)
+        if not repeated:
+            _require_worker(fleet, device, options.runtime, needs_live_worker)
+        blob = blobs.put(service.database, data)
 
     job = Job(
         filename=upload.name,

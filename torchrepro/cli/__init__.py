@@ -9,6 +9,9 @@ from typing import Annotated
 
 import typer
 
+from torchrepro.cli import capture, run, service, submit, tokens
+from torchrepro.cli.flags import JobCommand
+
 app = typer.Typer(
     help="Turn a script that misbehaves under torch.compile into a short, verified repro.",
     no_args_is_help=True,
@@ -31,6 +34,14 @@ def _options(
     ] = False,
 ) -> None:
     pass
+
+
+for job_command in (run.run, capture.capture, submit.submit):
+    app.command(cls=JobCommand, rich_help_panel="Jobs")(job_command)
+app.command(rich_help_panel="Jobs")(submit.fetch)
+for command in (service.serve, service.api, service.worker, service.migrate, service.doctor):
+    app.command(rich_help_panel="Running the service")(command)
+app.add_typer(tokens.app, name="token", rich_help_panel="Running the service")
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Unpacks zips and tars that nobody vouches for: regular files only, inside one folder, within limits."""
 
+import io
 import lzma
 import re
 import shutil
@@ -44,6 +45,19 @@ class _BoundedTarInfo(tarfile.TarInfo):
         return member
 
 
+class _BoundedReader(io.BufferedReader):
+    """zipfile loads its whole directory in one read, and makes an object of every entry before any can be counted."""
+
+    def __init__(self, path: Path, limits: UnpackLimits) -> None:
+        super().__init__(io.FileIO(path))
+        self._max_files = limits.max_files
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if size and size > 2**20 + 100 * _ENTRIES_PER_FILE * self._max_files:
+            raise _too_much(f"{self._max_files:,} files")
+        return super().read(size)
+
+
 def is_archive(path: Path) -> bool:
     with path.open("rb") as file:
         return starts_archive(file.read(512))
@@ -74,7 +88,7 @@ def inner_path(name: str) -> PurePosixPath:
 def unpack(archive: Path, root: Path, limits: UnpackLimits) -> None:
     files = size = 0
     try:
-        for entries, member in enumerate(_members(archive), 1):
+        for entries, member in enumerate(_members(archive, limits), 1):
             size += member.size
             if size > limits.max_bytes:
                 raise _too_much(f"{mebibytes(limits.max_bytes)}, which it passes at {quoted(member.name)}")
@@ -122,11 +136,11 @@ def _extract(member: _Member, target: Path) -> None:
         ) from None
 
 
-def _members(path: Path) -> Iterator[_Member]:
+def _members(path: Path, limits: UnpackLimits) -> Iterator[_Member]:
     with path.open("rb") as file:
         is_zip = file.read(4) in _ZIP_STARTS
     if is_zip:
-        with zipfile.ZipFile(path) as zipped:
+        with _BoundedReader(path, limits) as reader, zipfile.ZipFile(reader) as zipped:
             for info in zipped.infolist():
                 yield _Member(_zip_name(info), info.file_size, _zip_kind(info), partial(zipped.open, info))
         return

@@ -3,7 +3,7 @@
 import os
 import re
 from dataclasses import replace
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from torchrepro_minify.contract.errors import BadInputError, quoted
 from torchrepro_minify.contract.options import JobOptions
@@ -13,7 +13,7 @@ from torchrepro_minify.intake.codebase import Codebase, walk
 from torchrepro_minify.intake.entry import Command, find_command
 from torchrepro_minify.intake.mirror import CONFIG_SUFFIXES, TAKEN_NAMES
 from torchrepro_minify.intake.project import Project
-from torchrepro_minify.intake.source import Source
+from torchrepro_minify.intake.source import LONGEST_CODE, Source
 
 _CUDA = re.compile(r"""^[^#\n]*?(\bcuda\b|\bnccl\b|\baccelerator\W{1,4}gpu\b)""", re.MULTILINE)
 _MOST_SKIPPED = 10
@@ -31,11 +31,12 @@ def assemble(code: Codebase, options: JobOptions, *, script: str | None = None, 
     notes = [_skipped_note(source) for source in used if source.skipped]
     if is_project and not options.entry and len(code.names) > 1:
         notes.append(f"{command.file} was taken as the entry.")
-    counted = {source.name: source for source in used}
-    if is_project:
-        counted |= {name: code.skim(name) for name in code.names if name.endswith(".py")}
+    lines = sum(_code_lines(source.lines) for source in used)
+    for name in set(code.names) - {source.name for source in used}:
+        if name.endswith(".py") and code.has(name):
+            lines += _code_lines(_start_of(code.root / name).split("\n"))
     env = {**options.env, **_python_path(code, command, options)}
-    cuda = mentions_cuda(code) or any(_CUDA.search(text) for text in (options.args, *(each.text for each in used)))
+    cuda = mentions_cuda(code) or any(_names_cuda(text) for text in (options.args, *(each.text for each in used)))
 
     sources = {code.root / source.name: source for source in used}
     if command.file and not command.module:
@@ -53,7 +54,7 @@ def assemble(code: Codebase, options: JobOptions, *, script: str | None = None, 
         is_module=bool(command.module or command.launcher),
         args=tuple(args),
         env=env,
-        lines=sum(map(_code_lines, counted.values())),
+        lines=lines,
         mentions_cuda=cuda,
         notes=tuple(notes),
         sources=dict(sorted(sources.items(), key=lambda item: item[1] is not used[0])),
@@ -62,11 +63,17 @@ def assemble(code: Codebase, options: JobOptions, *, script: str | None = None, 
 
 def mentions_cuda(code: Codebase) -> bool:
     """A hint for choosing a queue. Settings count, since that is where projects often name their device."""
-    for name in walk(code.root, (".py", *CONFIG_SUFFIXES)):
-        with (code.root / name).open(errors="replace") as file:
-            if _CUDA.search(file.read(syntax.LONGEST_PARSED)):
-                return True
-    return False
+    texts = (_start_of(code.root / name) for name in walk(code.root, (".py", *CONFIG_SUFFIXES)))
+    return any(map(_names_cuda, texts))
+
+
+def _names_cuda(text: str) -> bool:
+    return any(word in text for word in ("cuda", "nccl", "gpu")) and bool(_CUDA.search(text))
+
+
+def _start_of(path: Path) -> str:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(LONGEST_CODE)
 
 
 def _used_files(code: Codebase, command: Command) -> list[Source]:
@@ -74,7 +81,7 @@ def _used_files(code: Codebase, command: Command) -> list[Source]:
     if not command.file:
         return []
     entry = code.read(command.file)
-    if not _code_lines(entry):
+    if not _code_lines(entry.lines):
         raise BadInputError(f"{quoted(entry.name)} is empty: it holds no code.", "Give the script that compiles.")
     written = _write_files(code, entry)
     if not command.module and _shadows(entry):
@@ -82,7 +89,7 @@ def _used_files(code: Codebase, command: Command) -> list[Source]:
         code.set_aside(entry.name)
     started = [name for name in written if name.endswith(".py")]
     names = [name for start in (entry.name, *started) for name in code.reachable(start)]
-    return [code.read(name) for name in dict.fromkeys(names)]
+    return [code.read(name) for name in dict.fromkeys(names) if code.is_worth_reading(name)]
 
 
 def _write_files(code: Codebase, notebook: Source) -> list[str]:
@@ -137,8 +144,8 @@ def _words(command: Command) -> list[str]:
     return [*command.launcher, *as_module, target, *command.args]
 
 
-def _code_lines(source: Source) -> int:
-    return sum(1 for line in source.lines if line.strip() and not line.lstrip().startswith("#"))
+def _code_lines(lines: list[str]) -> int:
+    return sum(1 for line in lines if line.strip() and not line.lstrip().startswith("#"))
 
 
 def _skipped_note(source: Source) -> str:

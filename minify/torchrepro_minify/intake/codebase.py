@@ -3,18 +3,23 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from torchrepro_minify.contract.errors import BadInputError, quoted
+from torchrepro_minify.intake.earlier import listed_artifacts
 from torchrepro_minify.intake.mirror import CODE_SUFFIXES, is_tooling
-from torchrepro_minify.intake.source import Source, read_source
+from torchrepro_minify.intake.source import LONGEST_CODE, Source, read_source
+
+# Enough for any one training program. It bounds the time and memory that a check of a vast repository takes.
+_MOST_READ = 4 * 2**20
 
 
 def walk(root: Path, suffixes: tuple[str, ...]) -> Iterator[str]:
     """The user's own files with these suffixes, relative to `root`. Linked folders are not entered."""
     for folder, folders, files in os.walk(root):
         folders[:] = sorted(name for name in folders if not is_tooling(Path(folder, name)))
-        for name in sorted(files):
+        for name in sorted(set(files) - set(listed_artifacts(Path(folder)))):
             if name.lower().endswith(suffixes) and not name.startswith("._"):
                 yield Path(folder, name).relative_to(root).as_posix()
 
@@ -24,9 +29,14 @@ class Codebase:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.names = list(walk(root, CODE_SUFFIXES))
+        self._characters_read = 0
         self._sources: dict[str, Source] = {}
         self._imports: dict[tuple[str, tuple[str, ...]], list[str]] = {}
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Every script and notebook."""
+        return list(walk(self.root, CODE_SUFFIXES))
 
     def has(self, name: str) -> bool:
         return os.path.isfile(self.root / name)  # noqa: PTH113 - never raises, however odd the name
@@ -34,12 +44,26 @@ class Codebase:
     def read(self, name: str) -> Source:
         if name not in self._sources:
             self._sources[name] = read_source(self.root / name, name)
+            self._characters_read += len(self._sources[name].text)
         return self._sources[name]
+
+    @property
+    def is_too_vast(self) -> bool:
+        return self._characters_read > _MOST_READ
+
+    def is_worth_reading(self, name: str) -> bool:
+        """Files that are not still run. They are only not checked or searched."""
+        if name in self._sources:
+            return True
+        if self.is_too_vast or not self.has(name):
+            return False
+        return name.endswith(".ipynb") or (self.root / name).stat().st_size <= LONGEST_CODE
 
     def skim(self, name: str) -> Source:
         """Like `read`, but a file that cannot be read counts as empty: the run may never touch it."""
-        with suppress(BadInputError):
-            return self.read(name)
+        if self.is_worth_reading(name):
+            with suppress(BadInputError):
+                return self.read(name)
         return Source(name, {None: []})
 
     def write(self, name: str, text: str) -> None:

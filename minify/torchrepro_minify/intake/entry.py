@@ -91,7 +91,7 @@ class _Finder:
         choices = self._choices()
         compiling = [name for name in choices if self._compiles(name)]
         likely = compiling or choices
-        if len(likely) == 1:
+        if len(likely) == 1 and not self.code.is_too_vast:
             return self._file(likely[0])
         if not likely:
             raise BadInputError("The project holds no Python script or notebook.", "Give the code that compiles.")

@@ -1,7 +1,7 @@
 """Job options as flat text, the way that forms, query strings and flags carry them."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -27,8 +27,14 @@ def options_from_fields(fields: Iterable[tuple[str, str]]) -> JobOptions:
             text = value.replace("\r\n", "\n") if name in ("log", "note", "args") else value.strip()
             if values.setdefault(name, text) != text:
                 raise BadInputError(f"The option {name} is given twice, with different values.", "Give it once.")
+    return options_from_values({**values, "env": env})
+
+
+def options_from_values(values: Mapping[str, object]) -> JobOptions:
+    if unknown := [name for name in values if name not in JobOptions.model_fields]:
+        raise _unknown_option(unknown[0])
     try:
-        return JobOptions.model_validate({**values, "env": env})
+        return JobOptions.model_validate(values)
     except ValidationError as error:
         causes = " ".join(_cause(detail) for detail in error.errors())
         raise BadInputError(causes, "Correct that, or leave the option out for its default.") from None

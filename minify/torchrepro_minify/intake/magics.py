@@ -42,8 +42,10 @@ def translate(text: str, *, is_cell: bool) -> Translation:
             statement.read(line)
             result.lines.append((number, line))
             continue
-        while code.endswith("\\"):
-            code = f"{code[:-1]} {next(numbered, (0, ''))[1].strip()}"
+        pieces = [code]
+        while pieces[-1].endswith("\\"):
+            pieces.append(next(numbered, (0, ""))[1].strip())
+        code = " ".join(piece.removesuffix("\\") for piece in pieces)
         indent = line[: len(line) - len(line.lstrip())]
         for python in (_plain(code, result) or ("pass" if indent else "")).split("\n"):
             statement.read(python)

@@ -13,7 +13,11 @@ from pydantic import BaseModel, ValidationError
 from torchrepro_minify.contract.errors import BadInputError, quoted
 from torchrepro_minify.contract.report import Location
 from torchrepro_minify.intake import magics, syntax
+from torchrepro_minify.intake.archive import mebibytes
 
+# A parsed text takes about a hundred times its size in memory. A notebook's bulk is its outputs, which are not parsed.
+LONGEST_CODE = 2 * 2**20
+LONGEST_NOTEBOOK = 50 * 2**20
 _CODING_LINE = re.compile(r"\A((?:.*\n)??[ \t\f]*#.*?coding[:=][ \t]*)[-\w.]+")
 _UPLOAD = "Give a Python script, a notebook, a folder, a zip or a tar."
 
@@ -96,12 +100,14 @@ class Source:
         self.files += translation.files
 
 
-def is_notebook(data: bytes) -> bool:
-    return data[:100].removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{") and b'"cell_type"' in data
+def is_notebook(head: bytes) -> bool:
+    """Judged by its first key, since a raw request body has no name."""
+    return bool(re.match(rb'\s*{\s*"(cells|metadata|nbformat)"\s*:', head.removeprefix(codecs.BOM_UTF8)))
 
 
 def read_source(path: Path, name: str) -> Source:
-    data = path.read_bytes()
+    with path.open("rb") as file:
+        data = file.read(LONGEST_CODE + 1)
     bare = data.removeprefix(codecs.BOM_UTF8).lstrip()
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise BadInputError(f"{quoted(name)} is saved as UTF-16, which Python cannot read.", "Save it as UTF-8.")
@@ -110,7 +116,13 @@ def read_source(path: Path, name: str) -> Source:
     if bare[:20].lower().startswith((b"<!doctype", b"<html")):
         raise BadInputError(f"{quoted(name)} is a web page, not code.", "Download the raw file, and give that.")
     if name.lower().endswith(".ipynb") or is_notebook(data):
-        return _read_notebook(bare, name)
+        if path.stat().st_size > LONGEST_NOTEBOOK:
+            raise BadInputError(
+                f"The notebook {quoted(name)} is over {mebibytes(LONGEST_NOTEBOOK)}.", "Clear its outputs."
+            )
+        return _read_notebook(path.read_bytes().removeprefix(codecs.BOM_UTF8), name)
+    if len(data) > LONGEST_CODE:
+        raise _too_long(name)
     source = Source(name)
     try:
         source.add(None, decode_source(data))
@@ -121,6 +133,13 @@ def read_source(path: Path, name: str) -> Source:
             "Save it as UTF-8, or name its encoding in the first line: `# coding: cp1252`.",
         ) from None
     return source
+
+
+def _too_long(name: str) -> BadInputError:
+    return BadInputError(
+        f"{quoted(name)} holds more than {mebibytes(LONGEST_CODE)} of code.",
+        "Move its data into a file of its own, and give both as a project.",
+    )
 
 
 def _read_notebook(data: bytes, name: str) -> Source:
@@ -135,6 +154,8 @@ def _read_notebook(data: bytes, name: str) -> Source:
         ) from None
     if not (language := notebook.metadata.kernelspec.language).lower().startswith("python"):
         raise BadInputError(f"The notebook {quoted(name)} is written in {quoted(language)}.", "Give a Python notebook.")
+    if sum(len("".join(cell.source)) for cell in notebook.cells if cell.cell_type == "code") > LONGEST_CODE:
+        raise _too_long(name)
     source = Source(name)
     for number, cell in enumerate((cell for cell in notebook.cells if cell.cell_type == "code"), 1):
         if {"skip-execution", "raises-exception"} & set(cell.metadata.tags):
@@ -148,7 +169,7 @@ def _read_notebook(data: bytes, name: str) -> Source:
 def _add_what_jupyter_allows(source: Source) -> None:
     """Any cell may import from `__future__`, and `display` needs no import."""
     rows = list(zip(source.lines, source.origins, strict=True))
-    futures = [row for row in rows if re.fullmatch(r"from __future__ import [^(\\]+", row[0])]
+    futures = {row: None for row in rows if re.fullmatch(r"from __future__ import [^(\\]+", row[0])}
     display = [("display = print", origin) for line, origin in rows if re.search(r"(?<![\w.])display\(", line)]
-    rows = futures + display[:1] + [row for row in rows if row not in futures]
+    rows = [*futures, *display[:1], *(row for row in rows if row not in futures)]
     source.lines, source.origins = [line for line, _ in rows], [origin for _, origin in rows]

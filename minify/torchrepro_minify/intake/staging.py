@@ -10,7 +10,7 @@ from torchrepro_minify.contract.spec import UnpackLimits
 from torchrepro_minify.intake import archive
 from torchrepro_minify.intake.assembly import assemble, mentions_cuda
 from torchrepro_minify.intake.codebase import Codebase
-from torchrepro_minify.intake.mirror import Mirror
+from torchrepro_minify.intake.mirror import TAKEN_NAMES, Mirror
 from torchrepro_minify.intake.project import Project
 
 CAPTURE_MARK = "torchrepro-capture.json"
@@ -30,6 +30,14 @@ def prepare(source: Path, options: JobOptions, folder: Path, limits: UnpackLimit
         return _from_script(source.parent.resolve() / source.name, options, root)
     except PermissionError as error:
         raise BadInputError(f"{quoted(str(error.filename))} cannot be read.", "Check its permissions.") from None
+
+
+def imported_neighbours(script: Path) -> list[str]:
+    """The files beside `script` that it imports, directly or not, relative to its folder."""
+    if archive.is_archive(script):
+        return []
+    names = Codebase(script.parent.resolve()).reachable(script.name, (".",))[1:]
+    return [name for name in names if name.partition("/")[0].removesuffix(".py") not in TAKEN_NAMES]
 
 
 def from_archive(source: Path, options: JobOptions, top: Path, limits: UnpackLimits) -> Project:

@@ -12,8 +12,6 @@ from torchrepro_minify.contract.errors import BadInputError, quoted
 from torchrepro_minify.contract.report import Location
 
 MOST_ERRORS = 20
-# Parsing takes about a hundred times a text's size in memory. Longer files are left to the run itself.
-LONGEST_PARSED = 2 * 2**20
 _STATEMENT_START = re.compile(r"(?!(?:else|elif|except|finally)\b)[A-Za-z_@]")
 
 
@@ -29,7 +27,7 @@ def parse(text: str) -> ast.Module:
     """The tree of `text`, which is empty where the text cannot be parsed."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.parse(text if len(text) <= LONGEST_PARSED else "")
+            return ast.parse(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return ast.Module([], [])
 
@@ -74,8 +72,6 @@ def _describe(mistake: Mistake) -> str:
 
 def _first_error(lines: Sequence[str]) -> SyntaxError | None:
     text = "\n".join(lines)
-    if len(text) > LONGEST_PARSED:
-        return None
     try:
         with warnings.catch_warnings(action="ignore"):
             compile(f"{text}\n", "<upload>", "exec", dont_inherit=True)

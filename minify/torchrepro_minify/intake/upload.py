@@ -1,12 +1,14 @@
 """What a server does with an upload before it queues a job."""
 
-import io
+import os
 import re
+import shutil
 import tempfile
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from torchrepro_minify.contract.errors import BadInputError, quoted
 from torchrepro_minify.contract.options import JobOptions
@@ -25,21 +27,31 @@ class Upload:
     is_capture: bool
 
 
-def check_upload(name: str | None, data: bytes, options: JobOptions, limits: UnpackLimits, max_bytes: int) -> Upload:
-    """Refuse now what the engine would refuse later. It takes the engine's own steps, in a folder that it removes."""
-    name = _plain_name(name, data)
-    if len(data) > max_bytes:
+def check_upload(
+    name: str | None, data: IO[bytes], options: JobOptions, limits: UnpackLimits, max_bytes: int
+) -> Upload:
+    """Refuse now what the engine would refuse later, by taking its steps in a temporary folder.
+
+    `data` is never held in memory whole, and is left at its start.
+    """
+    size = data.seek(0, os.SEEK_END)
+    data.seek(0)
+    name = _plain_name(name, data.read(4096))
+    data.seek(0)
+    if size > max_bytes:
         raise BadInputError(
-            f"The upload is {archive.mebibytes(len(data))}, over the limit of {archive.mebibytes(max_bytes)}.",
+            f"The upload is {archive.mebibytes(size)}, over the limit of {archive.mebibytes(max_bytes)}.",
             "Leave out weights and data, or use `torchrepro capture`, which needs neither.",
         )
-    if not data:
+    if not size:
         raise BadInputError(f"The upload {quoted(name)} is empty.", "Send the file itself: curl -F script=@train.py.")
     with tempfile.TemporaryDirectory(prefix="torchrepro-check-") as scratch:
         source, root = Path(scratch, "upload", name), Path(scratch, "project").resolve()
         source.parent.mkdir()
         root.mkdir()
-        source.write_bytes(data)
+        with source.open("wb") as copy:
+            shutil.copyfileobj(data, copy)
+        data.seek(0)
         if archive.is_archive(source):
             project = staging.from_archive(source, options, root, limits)
         else:
@@ -48,15 +60,14 @@ def check_upload(name: str | None, data: bytes, options: JobOptions, limits: Unp
     return Upload(name, entry, project.mentions_cuda, project.capture is not None)
 
 
-def pack_files(files: Sequence[tuple[str, bytes]]) -> tuple[str, bytes]:
-    """The name and content of one upload that holds all `files`, whose names may have folders. One file stays as is."""
+def pack_files(files: Sequence[tuple[str, IO[bytes]]], into: IO[bytes]) -> tuple[str, IO[bytes]]:
+    """One upload that holds all `files`, whose names may have folders: a zip written to `into`, or the only file."""
     if not files:
         raise BadInputError("No file was sent.", "Send one: curl -F script=@train.py.")
     if len(files) == 1:
         return files[0]
-    packed = io.BytesIO()
     seen = set()
-    with zipfile.ZipFile(packed, "w") as zipped:
+    with zipfile.ZipFile(into, "w") as zipped:
         for name, data in files:
             path = archive.inner_path(name)
             if not path.name or path in seen:
@@ -66,16 +77,18 @@ def pack_files(files: Sequence[tuple[str, bytes]]) -> tuple[str, bytes]:
                 )
             seen.add(path)
             # A bare ZipInfo has a fixed date, so the same files give the same bytes and are stored once.
-            zipped.writestr(zipfile.ZipInfo(str(path)), data)
-    return "project.zip", packed.getvalue()
+            with zipped.open(zipfile.ZipInfo(str(path)), "w") as member:
+                shutil.copyfileobj(data, member)
+    into.seek(0)
+    return "project.zip", into
 
 
-def _plain_name(name: str | None, data: bytes) -> str:
+def _plain_name(name: str | None, head: bytes) -> str:
     last = re.split(r"[/\\]", name or "")[-1].strip()
     last = "".join(letter if letter.isprintable() else "_" for letter in last)
     last = last.encode()[-200:].decode(errors="ignore")
     if last.strip(".") and last != "-":
         return last
-    if archive.starts_archive(data):
-        return "project.zip" if data.startswith(b"PK") else "project.tar"
-    return "notebook.ipynb" if is_notebook(data) else "script.py"
+    if archive.starts_archive(head):
+        return "project.zip" if head.startswith(b"PK") else "project.tar"
+    return "notebook.ipynb" if is_notebook(head) else "script.py"

@@ -1,0 +1,56 @@
+"""`torchrepro run`: the whole job in the foreground."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Event
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from torchrepro.cli.flags import Input, Json, Python, Quiet, with_job_options
+
+if TYPE_CHECKING:
+    from torchrepro.cli.progress import Progress
+    from torchrepro_minify.contract.options import JobOptions
+
+Out = Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="Where the artifacts are saved.")]
+DEFAULT_OUT = Path("torchrepro-out")
+STOPPING = "Stopping: finishing with the best result so far. Press Ctrl-C again to abort."
+
+
+@with_job_options
+def run(
+    source: Input,
+    options: "JobOptions",
+    out: Out = DEFAULT_OUT,
+    python: Python = None,
+    as_json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Diagnose and shrink a script on this machine, with no service and no sandbox.
+
+    Ctrl-C gives the best repro so far. Exits 0 on any verdict but inconclusive, 2 on bad usage or input, 1 otherwise.
+    """
+    from torchrepro.cli.summary import finish
+    from torchrepro.folder import OutFolder
+    from torchrepro.local import run_here
+
+    with foreground(quiet) as (progress, stop):
+        result = run_here(
+            source, options, python=python, out=OutFolder(out, progress.say), on_event=progress, stop=stop
+        )
+    finish(result, out, as_json=as_json)
+
+
+@contextmanager
+def foreground(quiet: bool) -> Iterator[tuple["Progress", Event]]:
+    from torchrepro.cli.interrupts import leaving_no_children, winding_up
+    from torchrepro.cli.progress import Progress
+
+    with (
+        Progress(quiet=quiet) as progress,
+        leaving_no_children(),
+        winding_up(lambda: progress.say(STOPPING), also_on_terminate=True) as stop,
+    ):
+        yield progress, stop

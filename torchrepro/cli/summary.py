@@ -1,0 +1,93 @@
+"""What a finished job prints on standard output."""
+
+from pathlib import Path
+
+import typer
+from rich.console import Console
+from rich.syntax import Syntax
+from rich.text import Text
+
+from torchrepro.cli.progress import clock
+from torchrepro.cli.terminal import FAILED
+from torchrepro.result import Result
+from torchrepro_minify.contract.report import Report, Repro
+from torchrepro_minify.draft.text import plural, visible
+
+_COLOURS = {"healthy": "green", "not_compiled": "yellow", "inconclusive": "yellow", "needs_environment": "yellow"}
+_BLAME = {
+    "torch": "a bug in torch",
+    "limitation": "a limitation of torch",
+    "usage": "the script breaks a rule of torch's",
+}
+_LONGEST_SHOWN = 60
+
+
+def finish(result: Result, out: Path, *, as_json: bool) -> None:
+    """Print the result, and exit with the code that its verdict has."""
+    if as_json:
+        typer.echo(result.report.model_dump_json(indent=2))
+    else:
+        print_summary(result)
+        main = [name for name in ("repro.py", "issue.md", "report.json") if name in result.artifacts]
+        more = f" and {len(result.artifacts) - len(main)} more" if len(result.artifacts) > len(main) else ""
+        typer.echo(visible(f"\nSaved in {out}: {', '.join(main)}{more}"))
+    if result.verdict == "inconclusive":
+        raise typer.Exit(FAILED)
+
+
+def print_summary(result: Result) -> None:
+    console = Console(highlight=False, soft_wrap=True)
+    report = result.report
+    details = [f"in {report.stage}" if report.stage else "", f"({_BLAME[report.blame]})" if report.blame else ""]
+    headline = " ".join(filter(None, [report.verdict, *details]))
+    console.print(Text(f"\n{headline}", style=f"bold {_COLOURS.get(report.verdict, 'red')}"))
+    console.print(Text(f"{visible(report.summary)}\n"))
+    for label, text in _rows(report):
+        console.print(Text.assemble((f"{label:<12}", "bold"), visible(text).replace("\n", f"\n{'':<12}")))
+    if result.repro:
+        lines = [line if len(line) < 240 else f"{line[:120]} ..." for line in visible(result.repro).splitlines()]
+        more = [f"# ... {len(lines) - _LONGEST_SHOWN} more lines"] if len(lines) > _LONGEST_SHOWN else []
+        code = Syntax("", "python", theme="ansi_dark").highlight("\n".join(lines[:_LONGEST_SHOWN] + more))
+        console.print()
+        console.print(code, end="")
+
+
+def _rows(report: Report) -> list[tuple[str, str]]:
+    rows = []
+    if place := report.location:
+        cell = f", cell {place.cell}" if place.cell else ""
+        rows.append(("Where", f"{place.file}{cell}, line {place.line}"))
+    if report.missing:
+        rows.append(("Missing", ", ".join(report.missing)))
+    if repro := report.repro:
+        rows += _repro_rows(repro, report)
+    if bisection := report.bisection:
+        rows.append(
+            ("Culprit", ", ".join(filter(None, (bisection.backend, bisection.subsystem, bisection.application))))
+        )
+    rows += [("Workaround", each.change + ("" if each.verified else " (not verified)")) for each in report.workarounds]
+    if report.torch_settings:
+        rows.append(("Settings", " ".join(f"{name}={value}" for name, value in report.torch_settings.items())))
+    rows += [("Also seen", f"{finding.verdict}: {finding.summary}") for finding in report.side_findings]
+    rows += [("Note", note) for note in report.notes]
+    effort = clock(report.seconds) + (f", {plural(report.probes, 'probe')}" if report.probes else "")
+    if environment := report.environment:
+        device = f"{environment.device} (mapped from CUDA)" if environment.mapped_from_cuda else environment.device
+        effort += f", with torch {environment.torch} on {device}"
+    return [*rows, ("Took", effort)]
+
+
+def _repro_rows(repro: Repro, report: Report) -> list[tuple[str, str]]:
+    size = f"{plural(repro.lines, 'line')}, {plural(repro.ops, 'op')}"
+    if report.original.lines:
+        ops = f", {plural(report.original.ops, 'op')}" if report.original.ops else ""
+        size += f" (from {plural(report.original.lines, 'line')}{ops})"
+    rate = f"; failed in {repro.failures} of {repro.runs} runs" if repro.failures < repro.runs else ""
+    rows = [("Repro", f"{'verified' if repro.verified else 'NOT verified'}: {size}{rate}")]
+    if repro.requires:
+        rows.append(("Requires", ", ".join(repro.requires)))
+    if repro.caveat:
+        rows.append(("Caveat", repro.caveat))
+    if repro.has_user_data:
+        rows.append(("Warning", "The repro holds some of your own data. Read it before you share it."))
+    return rows

@@ -1,0 +1,87 @@
+"""Runs a job on this machine, with no service and no sandbox."""
+
+import os
+import shutil
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal
+
+from torchrepro.folder import OutFolder
+from torchrepro.result import Result
+from torchrepro_minify.contract.errors import BadInputError, quoted
+from torchrepro_minify.contract.events import Event
+from torchrepro_minify.contract.options import JobOptions
+from torchrepro_minify.contract.spec import JobSpec, UnpackLimits
+
+_NO_LIMITS = UnpackLimits(max_bytes=sys.maxsize, max_files=sys.maxsize)
+
+
+def run_here(
+    source: Path,
+    options: JobOptions,
+    *,
+    task: Literal["minify", "capture"] = "minify",
+    python: str | None = None,
+    out: OutFolder | None = None,
+    on_event: Callable[[Event], None] | None = None,
+    stop: threading.Event | None = None,
+) -> Result:
+    """`out` gets the repro as soon as it is verified, so that aborting the rest of the job does not lose it."""
+    if options.runtime:
+        raise BadInputError("The option runtime names an environment of a service.", "Here, use --python PATH.")
+    interpreter = _interpreter(python)
+    if out:
+        out.check(source)
+
+    from torchrepro_minify.job import run_job  # Those who only talk to a service never load the engine.
+
+    with tempfile.TemporaryDirectory(prefix="torchrepro-", ignore_cleanup_errors=True) as scratch:
+        spec = JobSpec(
+            task=task,
+            input=source.absolute(),
+            out=Path(scratch, "out"),
+            work=Path(scratch, "work"),
+            python=interpreter,
+            options=options,
+            unpack_limits=_NO_LIMITS,
+        )
+        spec.out.mkdir()
+        spec.work.mkdir()
+        stale = out
+
+        def emit(event: Event) -> None:
+            nonlocal stale
+            # An earlier job's results outlive a typing mistake, and nothing more.
+            if stale and event.step != "intake":
+                stale.clear()
+                stale = None
+            if out and event.kind == "published":
+                out.save(_artifacts(spec.out))
+            if on_event:
+                on_event(event)
+
+        report = run_job(spec, emit, stop or threading.Event())
+        result = Result(report, _artifacts(spec.out))
+    if out:
+        out.save(result.artifacts)
+    return result
+
+
+def _artifacts(folder: Path) -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in sorted(folder.glob("[!.]*")) if path.is_file()}
+
+
+def _interpreter(python: str | None) -> Path:
+    """Never resolved: a virtual environment's `python` is a link to an interpreter that lacks its packages."""
+    if python is None:
+        return Path(sys.executable)
+    python = os.path.expanduser(python)  # noqa: PTH111 - a bare name must stay one, to be looked up on PATH
+    if found := shutil.which(python) or shutil.which(Path(python, "bin", "python")):
+        return Path(found).absolute()
+    raise BadInputError(
+        f"{quoted(python)} is not a Python interpreter or a virtual environment.",
+        "Give --python the path of one that has torch, such as .venv/bin/python.",
+    )
