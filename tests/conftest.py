@@ -81,3 +81,37 @@ def api(make_harness):
 def each_api(make_harness, database_url):
     """The application on each database in turn."""
     return make_harness(database_url=database_url)
+
+
+@pytest.fixture
+def make_deployment(tmp_path, bubblewrap):
+    """`make_deployment(**settings)` gives a `Deployment` with nothing started yet."""
+    from tests.service.deployment import Deployment
+
+    made = []
+
+    def make(**settings):
+        made.append(Deployment(tmp_path, **settings))
+        return made[-1]
+
+    yield make
+    for deployment in made:
+        deployment.close()
+        for part in deployment.parts:
+            print(part.log)
+
+
+@pytest.fixture
+def deployment(make_deployment):
+    """A running `torchrepro serve`, with the real sandbox and the stand-in engine."""
+    deployment = make_deployment()
+    deployment.serve()
+    return deployment
+
+
+@pytest.fixture
+def make_team(make_deployment, postgres, redis_server):
+    """As `make_deployment`, on PostgreSQL and Redis."""
+    return lambda **settings: make_deployment(
+        database_url=postgres.new_database(), broker_url=redis_server.url, **settings
+    )

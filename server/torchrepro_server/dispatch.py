@@ -4,7 +4,6 @@ import logging
 from collections import defaultdict
 from datetime import timedelta
 
-from celery import Celery
 from sqlalchemy import select
 from sqlmodel import col, update
 
@@ -18,29 +17,27 @@ IN_FLIGHT = timedelta(seconds=3)
 """A message this young may have left the broker for a worker that is about to claim its job."""
 
 
-def dispatch(database: Database, app: Celery) -> None:
+def dispatch(database: Database, sender: broker.Sender) -> None:
     """Send each new job, and send again as many old ones as the broker is short of, the oldest first.
 
     Resending by age alone would add a copy of every job, at every pass, to a queue that is merely long.
     """
     new: dict[str, list[tuple[str, int]]] = defaultdict(list)
     old: dict[str, list[tuple[str, int]]] = defaultdict(list)
-    with broker.connect(app) as sender:
-        with database.read() as session:
-            moment = now(session)
-            columns = select(col(Job.id), col(Job.attempt), col(Job.sent_at), col(Job.device), col(Job.runtime))
-            queued = session.connection().execute(
-                columns.where(col(Job.status) == "queued").order_by(col(Job.created_at))
-            )
-            for job_id, attempt, sent_at, device, runtime in queued:
-                if sent_at is None or sent_at < moment - IN_FLIGHT:
-                    (old if sent_at else new)[broker.queue_name(device, runtime)].append((job_id, attempt))
+    with database.read() as session:
+        moment = now(session)
+        columns = select(col(Job.id), col(Job.attempt), col(Job.sent_at), col(Job.device), col(Job.runtime))
+        queued = columns.where(col(Job.status) == "queued").order_by(col(Job.created_at))
+        for job_id, attempt, sent_at, device, runtime in session.connection().execute(queued):
+            if sent_at is None or sent_at < moment - IN_FLIGHT:
+                (old if sent_at else new)[broker.queue_name(device, runtime)].append((job_id, attempt))
 
-        for queue in sorted(new.keys() | old.keys()):
-            missing = max(0, len(old[queue]) - sender.length(queue))
-            for job_id, attempt in old[queue][:missing] + new[queue]:
-                sender.send(queue, job_id)
-                log.debug("job=%s sent to %s", job_id, queue)
-                with database.write() as session:
-                    same_turn = (col(Job.id) == job_id) & (col(Job.attempt) == attempt)
-                    session.exec(update(Job).where(same_turn).values(sent_at=moment))
+    # Asking after one queue even when there is nothing to send is how an idle service knows that its broker is down.
+    for queue in sorted({"cpu", *new, *old}):
+        missing = max(0, len(old[queue]) - sender.length(queue))
+        for job_id, attempt in old[queue][:missing] + new[queue]:
+            sender.send(queue, job_id)
+            log.debug("job=%s sent to %s", job_id, queue)
+            with database.write() as session:
+                same_turn = (col(Job.id) == job_id) & (col(Job.attempt) == attempt)
+                session.exec(update(Job).where(same_turn).values(sent_at=moment))

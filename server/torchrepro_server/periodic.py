@@ -17,15 +17,17 @@ class Periodic:
         self.failing = False
 
     def start(self) -> None:
-        self._thread.start()
+        if self._thread.ident is None:
+            self._thread.start()
 
     def wake(self) -> None:
         self._wake.set()
 
-    def stop(self) -> None:
+    def stop(self, wait: float | None = 2) -> None:
         self._stopped = True
         self._wake.set()
-        self._thread.join(timeout=2)
+        if self._thread.is_alive():
+            self._thread.join(timeout=wait)
 
     def _loop(self) -> None:
         while not self._stopped:

@@ -13,6 +13,7 @@ from torchrepro_server.settings import Settings
 from torchrepro_server.store import broker, sweeps, tokens
 from torchrepro_server.store.database import Database
 from torchrepro_server.watcher import Watcher
+from torchrepro_server.webhook import announce
 
 
 class Service:
@@ -22,12 +23,13 @@ class Service:
         self.watcher = Watcher(self.database)
         # Checking an upload unpacks it. A burst of them must not take every thread, nor all of the temporary disk.
         self.upload_threads = CapacityLimiter(4)
-        self.dispatcher = Periodic("dispatch", 1, partial(dispatch, self.database, broker.celery_app(settings)))
+        self.dispatcher = Periodic("dispatch", 1, partial(dispatch, self.database, broker.Sender(settings)))
         # Each has its own thread, so that a broker that hangs or a long clean-up holds up nothing else.
         self.chores = [
             self.dispatcher,
             Periodic("lease sweep", 1, partial(sweeps.expire_leases, self.database, settings)),
             Periodic("retention", 900, self._clean_up),
+            Periodic("webhook", 2, partial(announce, self.database, settings)),
         ]
 
     @asynccontextmanager

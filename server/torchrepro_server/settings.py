@@ -90,6 +90,12 @@ class Settings(BaseSettings):
         return self.broker_url or f"sqla+sqlite:///{self.broker_file}"
 
     @property
+    def private_paths(self) -> list[Path]:
+        """The service's own files on this machine."""
+        files = [url.partition("sqlite:///")[2].partition("?")[0] for url in (self.database, self.broker)]
+        return [self.data_dir, *(Path(file + end) for file in files if file for end in ("", "-wal", "-shm"))]
+
+    @property
     def unpack_limits(self) -> UnpackLimits:
         return UnpackLimits(max_bytes=self.max_unpacked, max_files=self.max_files)
 

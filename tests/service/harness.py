@@ -46,7 +46,9 @@ class Harness:
             workers.announce(session, f"{name}-{device}", [offer], seconds)
 
     def claim(self, job_id):
-        return attempts.claim(self.database, self.settings, job_id, "test-worker", "default")
+        return attempts.claim(
+            self.database, self.settings, job_id, "test-worker", {"cpu": "default", "cuda": "default"}
+        )
 
     def store(self, files):
         contents = {name: data.encode() if isinstance(data, str) else data for name, data in files.items()}

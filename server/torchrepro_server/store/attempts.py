@@ -4,15 +4,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import cast
 
-from sqlmodel import Session, col, update
+from sqlalchemy import func
+from sqlmodel import Session, col, select, update
 
 from torchrepro_minify.contract.events import Event
 from torchrepro_minify.contract.report import Report, RuntimeResult
-from torchrepro_server.settings import Settings
+from torchrepro_server.settings import Device, Settings
 from torchrepro_server.store import artifacts, bug_links, events, jobs
 from torchrepro_server.store.database import Database, now
 from torchrepro_server.store.tables import Blob, Job
+from torchrepro_server.store.workers import Offer
 
 
 class LeaseLostError(Exception):
@@ -27,11 +30,12 @@ class Attempt:
     settings: Settings
     job: Job
 
-    def heartbeat(self, news: Sequence[Event] = ()) -> bool:
+    def heartbeat(self, news: Sequence[Event] = (), best: str | None = None) -> bool:
         """Renew the lease and record events. True when a user has asked for the search to stop."""
         with self._held() as (session, job):
             job.lease_until = now(session) + timedelta(seconds=self.settings.lease)
             events.append(session, job, news, self.settings.max_events)
+            job.best = best or job.best
             return job.stop_requested
 
     def publish(self, report: Report, files: Mapping[str, Blob]) -> bool:
@@ -70,8 +74,10 @@ class Attempt:
             yield session, job
 
 
-def claim(database: Database, settings: Settings, job_id: str, worker: str, default_runtime: str) -> Attempt | None:
-    """Take a queued job. Of any number of workers that try, one gets it."""
+def claim(
+    database: Database, settings: Settings, job_id: str, worker: str, defaults: Mapping[str, str]
+) -> Attempt | None:
+    """Take a queued job. Of any number of workers that try, one gets it. `defaults` has a runtime for each device."""
     with database.write() as session:
         moment = now(session)
         claimed = session.exec(
@@ -88,7 +94,7 @@ def claim(database: Database, settings: Settings, job_id: str, worker: str, defa
         if not claimed.rowcount:
             return None
         job = session.get_one(Job, job_id)
-        job.runtime = job.runtime or default_runtime
+        job.runtime = job.runtime or defaults[job.device]
     return Attempt(database, settings, job)
 
 
@@ -108,3 +114,15 @@ def release(session: Session, job: Job, why: str, settings: Settings) -> None:
         job.status = "queued"
         job.runtime = job.options.get("runtime")
         job.worker = job.lease_until = job.sent_at = job.started_at = job.progress = job.best = None
+
+
+def longest_wait(session: Session, offers: Sequence[Offer]) -> timedelta:
+    """For how long the broker has held a queued job that one of these offers fits."""
+    oldest = select(Job.device, Job.runtime, func.min(Job.sent_at)).where(Job.status == "queued")
+    moment = now(session)
+    waits = [
+        moment - sent_at
+        for device, runtime, sent_at in session.exec(oldest.group_by(col(Job.device), col(Job.runtime)))
+        if sent_at and any(offer.fits(cast(Device, device), runtime) for offer in offers)
+    ]
+    return max(waits, default=timedelta(0))

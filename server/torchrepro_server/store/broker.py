@@ -46,25 +46,36 @@ def celery_app(settings: Settings) -> Celery:
 
 
 class Sender:
-    """An open connection to the broker."""
+    """A connection to the broker, made when needed. When the broker is down, it raises at once."""
 
-    def __init__(self, app: Celery, connection: Connection) -> None:
-        self._app = app
-        self._connection = connection
+    def __init__(self, settings: Settings) -> None:
+        self._app = celery_app(settings)
+        self._connection: Connection | None = None
 
     def send(self, queue: str, job_id: str) -> None:
-        self._app.send_task(TASK, args=[job_id], queue=queue, connection=self._connection, retry=False)
+        with self._connected() as connection:
+            self._app.send_task(TASK, args=[job_id], queue=queue, connection=connection, retry=False)
 
     def length(self, queue: str) -> int:
-        return int(self._connection.default_channel.queue_declare(queue).message_count)
+        """Also makes the queue."""
+        with self._connected() as connection:
+            return int(connection.default_channel.queue_declare(queue).message_count)
 
+    def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            connection.collect()
 
-@contextmanager
-def connect(app: Celery) -> Iterator[Sender]:
-    """Raises at once, whatever its transport raises, when the broker is down."""
-    with app.connection_for_write() as connection:
-        connection.ensure_connection(max_retries=0)
-        yield Sender(app, connection)
+    @contextmanager
+    def _connected(self) -> Iterator[Connection]:
+        try:
+            if self._connection is None:
+                self._connection = self._app.connection_for_write(transport_options={"max_retries": 0})
+                self._connection.ensure_connection(max_retries=0)
+            yield self._connection
+        except Exception:
+            self.close()
+            raise
 
 
 def drop_consumed(settings: Settings) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url
+from sqlalchemy.exc import SQLAlchemyError
 from sqlmodel import Session, select
 
 from torchrepro_server.settings import Settings
@@ -47,6 +48,12 @@ def take_lock(session: Session, name: str) -> None:
     """Hold a named lock to the end of a write transaction. On SQLite, the writer is alone already."""
     if not _is_sqlite(session):
         session.exec(select(func.pg_advisory_xact_lock(func.hashtext(name))))
+
+
+def describe_failure(error: SQLAlchemyError) -> tuple[str, str]:
+    """The cause and the mend, for an operator."""
+    detail = str(getattr(error, "orig", error)).partition("\n")[0]
+    return f"The database cannot be used: {detail}", "Start it, or correct TORCHREPRO_DATABASE_URL."
 
 
 def _is_sqlite(session: Session) -> bool:

@@ -14,8 +14,6 @@ def append(session: Session, job: Job, events: Iterable[Event], limit: int) -> N
     """Record events of a locked job. Past the limit they still move its progress, but the log stays as it is."""
     for event in events:
         job.progress = event.model_dump(exclude={"kind", "text"})
-        if event.kind == "best":
-            job.best = event.text
         if job.event_count >= limit:
             continue
         job.event_count += 1

@@ -8,10 +8,11 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import Connection, func, select
 
+from torchrepro_minify.contract.errors import BadInputError
 from torchrepro_server.store.database import Database
 
 
-class SchemaError(Exception):
+class SchemaError(BadInputError):
     pass
 
 
@@ -44,12 +45,12 @@ def require_current(database: Database) -> None:
         revision = _known_revision(connection)
     if revision != ScriptDirectory.from_config(alembic_config()).get_current_head():
         state = "is out of date" if revision else "has no tables yet"
-        raise SchemaError(f"The database {state}. Run `torchrepro migrate`.")
+        raise SchemaError(f"The database {state}.", "Run `torchrepro migrate`.")
 
 
 def _known_revision(connection: Connection) -> str | None:
     revision = MigrationContext.configure(connection).get_current_revision()
     known = {script.revision for script in ScriptDirectory.from_config(alembic_config()).walk_revisions()}
     if revision is not None and revision not in known:
-        raise SchemaError("A newer torchrepro has migrated this database. Upgrade this one, or restore a backup.")
+        raise SchemaError("A newer torchrepro has migrated this database.", "Upgrade this one, or restore a backup.")
     return revision

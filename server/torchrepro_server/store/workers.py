@@ -75,6 +75,10 @@ def forget_old(session: Session) -> None:
     session.exec(delete(Worker).where(col(Worker.live_until) < now(session) - REMEMBERED_FOR))
 
 
+def forget_all(session: Session) -> None:
+    session.exec(delete(Worker))
+
+
 def live_names(session: Session) -> list[str]:
     return list(session.exec(select(Worker.name).where(Worker.live_until > now(session))))
 

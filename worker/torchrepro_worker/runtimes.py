@@ -1,0 +1,67 @@
+"""The torch environments that a worker offers."""
+
+import json
+import re
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchrepro_server.settings import RuntimeSettings, Settings
+from torchrepro_worker.errors import SetupError
+
+OLDEST_TORCH = (2, 11)
+
+
+@dataclass(frozen=True)
+class Runtime:
+    name: str
+    python: Path
+    python_version: str
+    torch: str
+    has_cuda: bool
+    packages: dict[str, str]
+    folders: tuple[Path, ...]
+    """What the interpreter needs in order to run."""
+    mounts: tuple[Path, ...]
+    env: dict[str, str]
+
+
+def configured(settings: Settings) -> dict[str, RuntimeSettings]:
+    """The first is the default. With none named, the worker's own environment is the one."""
+    return settings.runtimes or {"default": RuntimeSettings(python=Path(sys.executable))}
+
+
+def inspect(name: str, wanted: RuntimeSettings) -> Runtime:
+    # Not resolved: a virtual environment's interpreter is a link, and its target knows nothing of the environment.
+    python = wanted.python.absolute()
+    command = [python, "-I", Path(__file__).with_name("describe_environment.py")]
+    try:
+        found = json.loads(subprocess.run(command, capture_output=True, check=True, timeout=120, env={}).stdout)
+    except (OSError, ValueError, subprocess.SubprocessError) as error:
+        raise SetupError(
+            f"The runtime {name!r} cannot be run: {error}", "Give the path of its `python` in TORCHREPRO_RUNTIMES."
+        ) from None
+    torch = found["torch"]
+    if torch is None or tuple(map(int, re.findall(r"\d+", torch)[:2])) < OLDEST_TORCH:
+        raise SetupError(
+            f"The runtime {name!r} has {f'torch {torch}' if torch else 'no torch'}.",
+            f"Install torch {'.'.join(map(str, OLDEST_TORCH))} or later with {python} -m pip.",
+        )
+    for mount in wanted.mounts:
+        if not mount.is_absolute() or not mount.exists():
+            raise SetupError(
+                f"The runtime {name!r} mounts {mount}, which is not an absolute path that exists.",
+                "Correct it in TORCHREPRO_RUNTIMES.",
+            )
+    return Runtime(
+        name=name,
+        python=python,
+        python_version=found["python"],
+        torch=torch,
+        has_cuda=found["cuda"] is not None,
+        packages=dict(sorted(found["packages"].items())),
+        folders=(*map(Path, found["folders"]), python),
+        mounts=tuple(wanted.mounts),
+        env=wanted.env,
+    )

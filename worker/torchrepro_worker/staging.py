@@ -1,0 +1,48 @@
+"""Laying a job out in its box, before anything of it runs."""
+
+import io
+import sys
+import zipfile
+from pathlib import Path
+
+from torchrepro_minify.contract.spec import JobSpec
+from torchrepro_server.settings import GIB
+from torchrepro_server.store import blobs
+from torchrepro_server.store.attempts import Attempt
+from torchrepro_worker.runtimes import Runtime
+from torchrepro_worker.sandbox.box import Box
+from torchrepro_worker.slots import Slot
+
+
+def write_input(attempt: Attempt, box: Box) -> None:
+    job, folder = attempt.job, box.outside / "input"
+    folder.mkdir(exist_ok=True)
+    if job.task == "recheck":
+        with zipfile.ZipFile(io.BytesIO(blobs.read(attempt.database, job.upload_id))) as archive:
+            for name in ("repro.py", "report.json"):
+                (folder / name).write_bytes(archive.read(name))
+    else:
+        with (folder / Path(job.filename).name).open("wb") as file:
+            file.writelines(blobs.stream(attempt.database, job.upload_id))
+
+
+def write_spec(attempt: Attempt, box: Box, slot: Slot, runtime: Runtime) -> list[str]:
+    """Returns the engine's command."""
+    job, settings = attempt.job, attempt.settings
+    folder = box.inside / "input"
+    spec = JobSpec(
+        task=job.task,
+        input=folder if job.task == "recheck" else folder / Path(job.filename).name,
+        out=box.inside / "out",
+        work=box.inside / "work",
+        python=runtime.python,
+        options=job.parsed_options().model_copy(update={"runtime": runtime.name}),
+        other_runtimes={other.name: other.python for other in slot.runtimes_on(job.device) if other is not runtime},
+        unpack_limits=settings.unpack_limits,
+        # The engine should meet its limit first, since it can tell whether eager needs as much.
+        memory_limit=settings.sandbox_memory - min(2 * GIB, settings.sandbox_memory // 4),
+    )
+    (box.outside / "work").mkdir()
+    (box.outside / "spec.json").write_text(spec.model_dump_json(), encoding="utf-8")
+    engine = [str(settings.engine_script.absolute())] if settings.engine_script else ["-m", "torchrepro_minify"]
+    return [sys.executable, "-I", *engine, str(box.inside / "spec.json")]
