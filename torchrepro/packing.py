@@ -120,10 +120,12 @@ def _is_ignored(path: Path, rules: _Rules) -> bool:
 def _zip(title: str, root: Path, names: list[str], entry: str | None, notes: list[str]) -> Package:
     sizes = {name: (root / name).stat().st_size for name in names}
     _check_size(sizes)
+    # A package's modules may import each other by its name.
+    wrapper = f"{root.name}/" if "__init__.py" in names else ""
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as zipped:
         for name in names:
-            inner = str(intake.inner_path(name))
+            inner = str(intake.inner_path(wrapper + name))
             zipped.writestr(zipfile.ZipInfo(inner), (root / name).read_bytes(), zipfile.ZIP_DEFLATED)
     return Package(f"{title or 'project'}.zip", packed.getvalue(), sizes, entry, tuple(notes))
 

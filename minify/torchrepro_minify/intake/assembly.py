@@ -44,8 +44,9 @@ def assemble(code: Codebase, options: JobOptions, *, script: str | None = None, 
         sources[code.root / name] = sources.pop(code.root / command.file)
         command = replace(command, file=name)
     for path, source in sources.items():
-        if not path.exists() or path.read_bytes().rstrip(b"\n") != source.text.encode().rstrip(b"\n"):
-            code.write(path.relative_to(code.root).as_posix(), source.text)
+        name = path.relative_to(code.root).as_posix()
+        if not path.exists() or (code.owns(name) and path.read_bytes().rstrip() != source.text.encode().rstrip()):
+            code.write(name, source.text)
 
     entry, *args = _words(command)
     return Project(

@@ -41,6 +41,10 @@ class Codebase:
     def has(self, name: str) -> bool:
         return os.path.isfile(self.root / name)  # noqa: PTH113 - never raises, however odd the name
 
+    def owns(self, name: str) -> bool:
+        """Whether the file's folder is part of the working copy, and no link to one of the user's."""
+        return (self.root / name).parent.resolve().is_relative_to(self.root)
+
     def read(self, name: str) -> Source:
         if name not in self._sources:
             self._sources[name] = read_source(self.root / name, name)
@@ -117,10 +121,9 @@ class Codebase:
                 yield from next(filter(None, candidates), [])
 
     def _own(self, name: str) -> Path:
-        path = self.root / name
-        if not path.parent.resolve().is_relative_to(self.root):
+        if not self.owns(name):
             raise BadInputError(
                 f"{quoted(name)} has to be rewritten to run, but lies in a linked folder.",
                 "Give the folder that really holds it, or move it.",
             )
-        return path
+        return self.root / name

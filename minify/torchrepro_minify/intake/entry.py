@@ -38,7 +38,7 @@ class Command:
 
 
 def find_command(code: Codebase, options: JobOptions, wrapper: str = "") -> Command:
-    """`wrapper` is the path of the folders that were peeled off an archive; the user's paths may start with it."""
+    """`wrapper` is the path of the folder that the project came in. The user's paths may start with it or not."""
     finder = _Finder(code, wrapper)
     args = shlex.split(options.args)
     entry = options.entry or ""
@@ -64,7 +64,7 @@ class _Finder:
 
     def named(self, text: str) -> Command | None:
         path = str(inner_path(text)) if not re.search(r"\s", text) else text.replace("\\", "/")
-        for name in (path, path.removeprefix(f"{self.wrapper}/")):
+        for name in (path, path.removeprefix(f"{self.wrapper}/"), f"{self.wrapper.rpartition('/')[2] or '.'}/{path}"):
             if self.code.has(name):
                 return self._file(str(inner_path(name)))
         return self.module(path.replace("/", "."))

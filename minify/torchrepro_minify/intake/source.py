@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.util import decode_source
+from itertools import chain
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -69,8 +70,10 @@ class Source:
     @cached_property
     def imports(self) -> list[tuple[int, str]]:
         """Each dotted name that is imported, with its number of leading dots."""
+        # A file with a syntax error still says what it imports, and those files' errors are wanted too.
+        alone = (syntax.parse(line.strip()) for line in self.lines if line.lstrip().startswith(("import ", "from ")))
         found = []
-        for node in ast.walk(self.tree):
+        for node in chain.from_iterable(map(ast.walk, [self.tree] if self.tree.body else alone)):
             if isinstance(node, ast.Import):
                 found += [(0, alias.name) for alias in node.names]
             elif isinstance(node, ast.ImportFrom):

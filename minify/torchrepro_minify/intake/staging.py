@@ -59,11 +59,16 @@ def from_file(source: Path, options: JobOptions, root: Path) -> Project:
 def _from_tree(root: Path, options: JobOptions, wrapper: str = "") -> Project:
     if (root / CAPTURE_MARK).is_file():
         return Project(root=root, entry="", env=options.env, capture=root, mentions_cuda=mentions_cuda(Codebase(root)))
+    if root.name == Path(wrapper).name and _is_package(root):
+        root = root.parent
     return assemble(Codebase(root), options, wrapper=wrapper)
 
 
 def _from_folder(source: Path, options: JobOptions, root: Path) -> Project:
     mirror = Mirror(root.parent)
+    if (source / "__init__.py").exists():
+        root /= source.name
+        root.mkdir()
     mirror.add(sorted(source.iterdir()), root)
     mirror.add_outside(source, root, _hints(options))
     return _noting_links(_from_tree(root, options, source.name), mirror, source)
@@ -81,9 +86,19 @@ def _hints(options: JobOptions) -> str:
 
 
 def _is_wrapper(path: Path, options: JobOptions) -> bool:
-    """A lone folder is packaging, unless it is a Python package."""
+    """A lone folder is packaging, unless the entry names it as a module."""
     is_named_module = any(word.startswith(f"{path.name}.") for word in (options.entry or "").split())
-    return path.is_dir() and not (path / "__init__.py").exists() and not is_named_module
+    return path.is_dir() and not is_named_module
+
+
+def _is_package(folder: Path) -> bool:
+    """Whether its modules must be imported from the folder above. Many a repository has a stray `__init__.py`."""
+    if not (folder / "__init__.py").exists() or (folder / folder.name).exists():
+        return False
+    code = Codebase(folder)
+    modules = (path.name for path in folder.glob("*.py") if path.name != "__init__.py")
+    imports = (each for name in modules for each in code.skim(name).imports)
+    return any(level or module.partition(".")[0] == folder.name for level, module in imports)
 
 
 def _noting_links(project: Project, mirror: Mirror, origin: Path) -> Project:
