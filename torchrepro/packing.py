@@ -70,10 +70,9 @@ def _pack_folder(root: Path) -> Package:
 
 def _walk(folder: Path, root: Path, rules: _Rules, links: list[str]) -> Iterator[str]:
     rules = rules + _rules_in(folder, ".gitignore")
-    earlier_results = intake.listed_artifacts(folder)
+    unwanted = {"__pycache__", ".env", intake.ARTIFACT_LIST, *intake.listed_artifacts(folder)}
     for path in sorted(folder.iterdir()):
-        is_private = path.name == ".env" or path.name.startswith(".env.")
-        if is_private or path.name in earlier_results or path.name == "__pycache__" or _is_ignored(path, rules):
+        if path.name in unwanted or path.name.startswith(".env.") or _is_ignored(path, rules):
             continue
         name = path.relative_to(root).as_posix()
         if path.is_dir() and intake.is_tooling(path):

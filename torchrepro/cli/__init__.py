@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from torchrepro.cli import capture, run, service, submit, tokens
+from torchrepro.cli import bugs, capture, run, service, submit, tokens
 from torchrepro.cli.flags import JobCommand
 
 app = typer.Typer(
@@ -39,6 +39,7 @@ def _options(
 for job_command in (run.run, capture.capture, submit.submit):
     app.command(cls=JobCommand, rich_help_panel="Jobs")(job_command)
 app.command(rich_help_panel="Jobs")(submit.fetch)
+app.add_typer(bugs.app, name="bugs", rich_help_panel="Triage")
 for command in (service.serve, service.api, service.worker, service.migrate, service.doctor):
     app.command(rich_help_panel="Running the service")(command)
 app.add_typer(tokens.app, name="token", rich_help_panel="Running the service")
