@@ -12,6 +12,5 @@ def configure(settings: Settings) -> None:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     for package in ("torchrepro_server", "torchrepro_worker"):
         logging.getLogger(package).setLevel(settings.log_level)
-    # These two are about Celery's own future, and nothing that an operator can mend.
-    warnings.filterwarnings("ignore", category=PendingDeprecationWarning, module="celery")
+    # About kombu's SQLite transport, and nothing that an operator can mend.
     warnings.filterwarnings("ignore", category=SADeprecationWarning, module="kombu")

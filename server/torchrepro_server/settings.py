@@ -4,7 +4,16 @@ import os
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, SecretStr, StringConstraints
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    SecretStr,
+    StringConstraints,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from torchrepro_minify.contract.spec import UnpackLimits
@@ -21,6 +30,15 @@ Count = Annotated[int, Field(gt=0)]
 
 def _split(value: Any) -> Any:
     return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+def _scheme(*schemes: str) -> AfterValidator:
+    def check(url: str) -> str:
+        if not url.startswith(tuple(f"{scheme}://" for scheme in schemes)):
+            raise ValueError(f"it must be a URL that starts with {schemes[0]}://")
+        return url
+
+    return AfterValidator(check)
 
 
 def _default_data_dir() -> Path:
@@ -43,8 +61,10 @@ class Settings(BaseSettings):
     )
 
     data_dir: Path = Field(default_factory=_default_data_dir)
-    database_url: str | None = Field(default=None, repr=False)
-    broker_url: str | None = Field(default=None, repr=False)
+    database_url: Annotated[str, _scheme("postgresql", "postgres", "postgresql+psycopg", "sqlite")] | None = Field(
+        default=None, repr=False
+    )
+    broker_url: Annotated[str, _scheme("redis", "rediss")] | None = Field(default=None, repr=False)
     token: SecretStr | None = None
     public_url: str | None = Field(default=None, description="Where users reach the service, for links.")
     webhook_url: SecretStr | None = None
@@ -71,6 +91,7 @@ class Settings(BaseSettings):
     gpus: Annotated[list[int] | None, NoDecode, BeforeValidator(_split)] = None
     runtimes: dict[RuntimeName, RuntimeSettings] = {}
     shutdown_grace: Annotated[float, Field(ge=0)] = 20
+    health_file: Path | None = Field(default=None, description="Touched whenever the worker has announced itself.")
     sandbox: bool = True
     sandbox_memory: Bytes = ByteSize(16 * GIB)
     sandbox_tasks: Count = 1024

@@ -72,7 +72,7 @@ if spec["task"] == "recheck":
     write("recheck.json", json.dumps({"runtime": "", "torch": "", "result": result}))
     sys.exit()
 with Path(spec["input"]).open("rb") as upload:
-    if upload.readline(20) == b"# stand-in\n":
-        exec(upload.read())
+    orders = upload.read() if upload.readline(20) == b"# stand-in\n" else b""
+exec(orders)
 if not os.path.lexists(out / "report.json"):
     publish()

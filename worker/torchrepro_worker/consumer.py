@@ -89,6 +89,8 @@ class Consumer:
             return
         with self._database.write() as session:
             workers.announce(session, self._slot.name, self._offers, self._live_for)
+        if self._settings.health_file:
+            self._settings.health_file.touch()
         self._leave_if_deaf()
 
     def _withdraw(self) -> None:

@@ -11,7 +11,7 @@ from torchrepro_minify.contract.errors import BadInputError
 from torchrepro_server.settings import Settings
 from torchrepro_server.store import bug_links
 from torchrepro_server.store.database import now, take_lock
-from torchrepro_server.store.tables import Job, Status, Task
+from torchrepro_server.store.tables import ENDED, Job, Status, Task
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
@@ -34,6 +34,7 @@ class JobFilter:
     has_repro: bool | None = None
     submitter: str | None = None
     search: str | None = None
+    ended: bool = False
 
 
 def enqueue(session: Session, job: Job, settings: Settings) -> Job:
@@ -77,6 +78,8 @@ def page(session: Session, wanted: JobFilter, cursor: str | None, limit: int) ->
     for name in ("status", "verdict", "task", "bug_id", "has_repro", "submitter"):
         if (value := getattr(wanted, name)) is not None:
             query = query.where(getattr(Job, name) == value)
+    if wanted.ended:
+        query = query.where(col(Job.status).in_(ENDED))
     if wanted.search:
         query = query.where(
             col(Job.title).icontains(wanted.search, autoescape=True)

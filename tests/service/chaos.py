@@ -1,0 +1,136 @@
+"""Many jobs while parts are killed, and the audit afterwards. The tests run it small, the benchmark at full size."""
+
+import hashlib
+import random
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import httpx2
+from sqlalchemy import text
+
+from tests.service.deployment import stand_in
+from tests.service.servers import eventually
+
+JOB = """
+import random
+time.sleep({seconds})
+write("payload.bin", random.Random({number}).randbytes({size}))
+publish(code="# job {number}\\n", fingerprint="bug-{bug}")
+time.sleep({seconds})
+"""
+PAYLOAD_BYTES = 1_100_000
+"""More than one chunk, so that a kill can fall in the middle of a blob."""
+
+# The database itself records every write of a status after the end, and every end, whatever the service believes.
+WHEN = "WHEN (NEW.status <> OLD.status AND (NEW.finished_at IS NOT NULL OR OLD.finished_at IS NOT NULL))"
+AUDIT = {
+    "sqlite": [f"CREATE TRIGGER ending AFTER UPDATE ON job {WHEN} BEGIN INSERT INTO ending VALUES (NEW.id); END"],
+    "postgresql": [
+        "CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS "
+        "'BEGIN INSERT INTO ending VALUES (NEW.id); RETURN NEW; END'",
+        f"CREATE TRIGGER ending AFTER UPDATE ON job FOR EACH ROW {WHEN} EXECUTE FUNCTION note()",
+    ],
+}
+
+
+def restart(part, pause=0.5):
+    def fault():
+        part.kill()
+        time.sleep(pause)
+        part.start()
+
+    return fault
+
+
+def team_faults(api, workers, postgres, redis_server):
+    return {
+        **{f"kill worker {number}": restart(worker) for number, worker in enumerate(workers)},
+        "kill the API": restart(api),
+        "kill Redis": restart(redis_server),
+        "flush Redis": lambda: redis_server.client.flushall(),
+        "kill PostgreSQL": restart(postgres),
+    }
+
+
+def run(deployment, faults, jobs, rounds, seed=0):
+    """Spread every fault, `rounds` times over, among the jobs. Asserts what must hold, and returns figures."""
+    with deployment.database.engine.execution_options(writes=True).begin() as connection:
+        for statement in ["CREATE TABLE ending (job_id TEXT)", *AUDIT[connection.dialect.name]]:
+            connection.execute(text(statement))
+    plan = list(faults) * rounds
+    random.Random(seed).shuffle(plan)
+    allowed = threading.Semaphore(0)
+    share = -(-jobs // (len(plan) + 1))
+    began = time.monotonic()
+
+    with ThreadPoolExecutor(1) as pool:
+        uploading = pool.submit(lambda: [_upload(deployment, number, allowed) for number in range(jobs)])
+        try:
+            for count, name in enumerate(plan, 1):
+                # Each fault falls while jobs run, others wait, and more are being uploaded.
+                allowed.release(share)
+                eventually(partial(_busy, deployment, min(jobs, count * share), share), 300, "progress")
+                faults[name]()
+        finally:
+            allowed.release(jobs)
+        accepted = uploading.result()
+    eventually(lambda: not _statuses(deployment).keys() & {"queued", "running"}, 600, "every job's end")
+    seconds = time.monotonic() - began
+    eventually(lambda: deployment.health().get("status"), what="the API")
+    return {"faults": len(plan), "seconds": round(seconds), **_audit(deployment, accepted)}
+
+
+def _upload(deployment, number, allowed):
+    allowed.acquire()
+    code = JOB.format(number=number, bug=number % 5, size=PAYLOAD_BYTES, seconds=0.2)
+
+    def send():
+        try:
+            headers = {"Idempotency-Key": f"job-{number}"}
+            response = deployment.client.post("/api/v1/jobs", content=stand_in(code), headers=headers)
+        except httpx2.TransportError:
+            return None
+        assert response.status_code in (202, 429, 503), response.text
+        return response.json().get("id")
+
+    return eventually(send, 300, f"upload {number}")
+
+
+def _statuses(deployment):
+    with deployment.database.engine.connect() as connection:
+        return Counter(dict(connection.execute(text("SELECT status, count(*) FROM job GROUP BY status")).all()))
+
+
+def _busy(deployment, released, backlog):
+    """True once the service has caught up and a job is running, or when it has ended every job before we looked."""
+    statuses = _statuses(deployment)
+    left = released - statuses["done"] - statuses["failed"]
+    return left == 0 or (left <= backlog and statuses["running"] > 0)
+
+
+def _audit(deployment, accepted):
+    with deployment.database.engine.connect() as connection:
+        endings = Counter(connection.execute(text("SELECT job_id FROM ending")).scalars())
+        stored = set(connection.execute(text("SELECT id FROM job")).scalars())
+        lost = connection.execute(text("SELECT sum(lost_attempts) FROM job")).scalar_one()
+    assert len(set(accepted)) == len(accepted)
+    assert stored == set(accepted), "an upload was lost, or queued twice"
+    assert endings == Counter(accepted), "a job did not end exactly once"
+
+    statuses = Counter()
+    for number, job_id in enumerate(accepted):
+        job = deployment.job(job_id)
+        statuses[job["status"]] += 1
+        if job["status"] == "failed":
+            assert "lost its worker" in job["error"]["cause"], job
+            continue
+        listed = deployment.artifacts(job_id)
+        assert listed.keys() == {"issue.md", "payload.bin", "report.json", "repro.py"}
+        files = {name: deployment.artifact(job_id, name) for name in listed}
+        assert all(hashlib.sha256(files[name]).hexdigest() == listed[name]["sha256"] for name in listed)
+        assert files["repro.py"] == f"# job {number}\n".encode()
+        assert files["payload.bin"] == random.Random(number).randbytes(PAYLOAD_BYTES)
+    return {"done": statuses["done"], "failed": statuses["failed"], "lost attempts": lost}
