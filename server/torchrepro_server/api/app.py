@@ -8,6 +8,7 @@ from fastapi import APIRouter, Depends, FastAPI
 from torchrepro_server.api import artifacts, bugs, bundles, errors, events, jobs, operations
 from torchrepro_server.api.auth import authenticate
 from torchrepro_server.api.body_limit import BodyLimit
+from torchrepro_server.pages import site
 from torchrepro_server.service import Service
 from torchrepro_server.settings import Settings
 
@@ -42,4 +43,5 @@ def create_app(settings: Settings) -> FastAPI:
 
     app.include_router(guarded)
     app.include_router(operations.open_router)
+    site.install(app)
     return app
