@@ -7,6 +7,7 @@ from markdown_it import MarkdownIt
 
 from tests.triage.reports import HOSTILE, REPRO, VERDICTS, hostile_report, report
 from torchrepro_minify.draft import draft_issue, duplicate_search_url, form_url, issue_title
+from torchrepro_minify.draft.fields import form_fields
 from torchrepro_minify.draft.markdown import prose, table
 from torchrepro_minify.draft.privacy import Scrubber
 
@@ -134,6 +135,9 @@ def test_markup_fences_and_terminal_codes_stay_text(verdict):
     draft = draft_issue(hostile_report(verdict, text), f"'''{text}'''\n", text)
     html = MARKDOWN.render(draft)
     assert headings(draft, "h3") == FIELDS
+    assert list(form_fields(draft)) == FIELDS
+    assert "\n\n".join(f"### {name}\n\n{text}" for name, text in form_fields(draft).items()) in draft
+    assert "Drafted by" not in form_fields(draft)["Versions"]
     assert "\x1b" not in draft
     assert "<img" not in html
     assert "<a " not in html

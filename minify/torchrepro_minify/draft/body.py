@@ -6,6 +6,7 @@ from pydantic import JsonValue
 
 from torchrepro_minify.contract.report import Report
 from torchrepro_minify.draft.behaviour import expected_and_actual
+from torchrepro_minify.draft.fields import DESCRIPTION, FOOTER, LOGS, VERSIONS
 from torchrepro_minify.draft.links import duplicate_search_url, form_url
 from torchrepro_minify.draft.markdown import block, code, prose, table
 from torchrepro_minify.draft.privacy import Scrubber
@@ -28,9 +29,9 @@ def draft_issue(report: Report, repro: str, versions: str, private: Sequence[str
     report = _scrubbed(report, scrub)
     public = scrub.source(repro)
     opening = [f"> {_NO_BUG[report.blame]}"] if report.blame in _NO_BUG else []
-    opening += [f"# {prose(issue_title(report))}", "### 🐛 Describe the bug", prose(report.summary)]
+    opening += [f"# {prose(issue_title(report))}", f"### {DESCRIPTION}", prose(report.summary)]
     findings = [*_caveats(report, edited=public != repro), *expected_and_actual(report), *_explanation(report)]
-    closing = ["### Error logs", _log(report), "### Versions", _versions(report, scrub(versions)), _how_to_file(report)]
+    closing = [f"### {LOGS}", _log(report), f"### {VERSIONS}", _versions(report, scrub(versions)), _how_to_file(report)]
 
     source = block(public, "python") if repro.strip() else "There is no standalone repro."
     too_long = "The repro is too long for an issue: attach `repro.py`."
@@ -126,7 +127,7 @@ def _versions(report: Report, versions: str) -> str:
 
 def _how_to_file(report: Report) -> str:
     return (
-        "<!-- Drafted by torchrepro. Read it and run the repro before you file it, and attach the TORCH_TRACE log.\n"
+        f"{FOOTER} Read it and run the repro before you file it, and attach the TORCH_TRACE log.\n"
         f"Search for duplicates: {duplicate_search_url(report)}\n"
         f"The form, one field per heading above: {form_url(report)}\n-->"
     )

@@ -29,7 +29,8 @@ def code(text: str, limit: int = 300) -> str:
 
 def prose(text: str, limit: int = 600) -> str:
     """One line in which `code` is the only markup."""
-    line, parts, position = one_line(text, limit), [], 0
+    line, position = one_line(text, limit), 0
+    parts: list[str] = []
     for match in _LITERAL.finditer(line):
         before = _MARKUP.sub(r"\\\g<0>", line[position : match.start()])
         # Two spans that touch would merge their backticks.

@@ -31,7 +31,7 @@ def tone(word: str) -> str:
 
 def sentence(text: str) -> Markup:
     """Escaped text in which `backticks` mark code."""
-    return Markup(_CODE_SPAN.sub(r"<code>\1</code>", escape(visible(text))))
+    return Markup(_CODE_SPAN.sub(r"<code>\1</code>", str(escape(visible(text)))))
 
 
 def python_lines(source: str) -> list[Markup]:
@@ -56,7 +56,7 @@ def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     if minutes >= 60:
         return f"{minutes // 60} h {minutes % 60} min"
-    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+    return " ".join(f"{count} {unit}" for count, unit in ((minutes, "min"), (rest, "s")) if count)
 
 
 def moment(when: datetime) -> Markup:

@@ -4,6 +4,7 @@
 {
   const main = document.querySelector("main");
   const connection = document.getElementById("connection");
+  const BROWSERS_OWN = "#connection, [data-keep], [data-copy], [data-problem], [data-receipt]";
   const served = new WeakMap();
 
   const sameKind = (old, fresh) => old.nodeName === fresh.nodeName && old.id === fresh.id;
@@ -14,10 +15,10 @@
       if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
       return;
     }
-    if (old === connection || old.matches("form, [data-copy]") || served.get(old) === fresh.outerHTML) return;
+    if (old.matches(BROWSERS_OWN) || served.get(old) === fresh.outerHTML) return;
     served.set(old, fresh.outerHTML);
     for (const { name } of [...old.attributes]) {
-      if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
+      if (!["open", "aria-busy"].includes(name) && !fresh.hasAttribute(name)) old.removeAttribute(name);
     }
     for (const { name, value } of fresh.attributes) {
       if (name !== "open" && old.getAttribute(name) !== value) old.setAttribute(name, value);
@@ -50,33 +51,39 @@
     return after;
   }
 
+  let latest = 0;
+  let timer;
+
   async function refresh() {
-    const response = await fetch(location.href, { cache: "no-store" });
+    const turn = ++latest;
+    const response = await fetch(location.href, { cache: "no-store", headers: { Accept: "text/html" } });
     if (response.status >= 500) throw new Error(response.statusText);
     if (!response.ok || response.redirected) return location.reload();
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    page.querySelector("noscript")?.replaceChildren();
+    if (turn !== latest) return;
     if (document.title !== page.title) document.getElementById("announcer").textContent = page.title;
     document.title = page.title;
     patch(main, page.querySelector("main"));
   }
 
-  async function watch() {
-    for (const log of document.querySelectorAll(".follow")) log.scrollTop = log.scrollHeight;
-    while (main.dataset.refresh) {
-      const seconds = document.hidden ? 15 : Number(main.dataset.refresh);
-      await new Promise((resolve) => {
-        setTimeout(resolve, 1000 * seconds);
-        document.onvisibilitychange = resolve;
-      });
-      try {
-        await refresh();
-        connection.textContent = "";
-      } catch {
-        connection.textContent = "The service does not answer. This page will catch up when it is back.";
-      }
-    }
+  function schedule() {
+    clearTimeout(timer);
+    if (main.dataset.refresh) timer = setTimeout(refreshPage, 1000 * (document.hidden ? 30 : main.dataset.refresh));
   }
 
-  watch();
+  window.refreshPage = async () => {
+    try {
+      await refresh();
+      connection.textContent = "";
+    } catch {
+      connection.textContent = "The service does not answer. This page will catch up when it is back.";
+    }
+    schedule();
+  };
+
+  document.addEventListener("visibilitychange", () => {
+    if (!document.hidden && main.dataset.refresh) refreshPage();
+  });
+  for (const log of document.querySelectorAll(".follow")) log.scrollTop = log.scrollHeight;
+  schedule();
 }

@@ -41,9 +41,16 @@ def record(session: Session, bug: Bug, job: Job, found: RuntimeResult) -> None:
         history.record(session, shown, job.submitter, "checked", f"rechecked it on {where}: it {RESULTS[found.result]}")
     # A run that could not finish says nothing against an earlier one that did.
     if earlier is None or found.result != "unknown":
-        key = {"bug_id": bug.id, "runtime": runtime, "torch": torch}
-        detail = found.detail[:2000]
-        session.merge(BugResult(**key, result=found.result, detail=detail, job_id=job.id, checked_at=now(session)))
+        row = BugResult(
+            bug_id=bug.id,
+            runtime=runtime,
+            torch=torch,
+            result=found.result,
+            detail=found.detail[:2000],
+            job_id=job.id,
+            checked_at=now(session),
+        )
+        session.merge(row)
 
     if found.result == "fails" and version(torch) >= fixed_from:
         shown.fixed_in = None
