@@ -1,6 +1,8 @@
 """Runs a job on this machine, with no service and no sandbox."""
 
 import os
+import re
+import shlex
 import shutil
 import sys
 import tempfile
@@ -33,6 +35,7 @@ def run_here(
     if options.runtime:
         raise BadInputError("The option runtime names an environment of a service.", "Here, use --python PATH.")
     interpreter = _interpreter(python)
+    _check_paths_in_args(source, options)
     if out:
         out.check(source)
 
@@ -68,6 +71,21 @@ def run_here(
     if out:
         out.save(result.artifacts)
     return result
+
+
+def _check_paths_in_args(source: Path, options: JobOptions) -> None:
+    """A script runs in its own folder, where a path that the user typed from another one leads nowhere."""
+    folder = source if source.is_dir() else source.parent
+    if not source.exists() or (source.is_file() and source.suffix not in (".py", ".ipynb")):
+        return
+    for word in shlex.split(options.args):
+        path = word.rpartition("=")[2]
+        if re.search("[./]", path) and os.path.lexists(path) and not os.path.lexists(folder / path):
+            project = "" if source.is_dir() else f", or give the project: . --entry {shlex.quote(str(source))}"
+            raise BadInputError(
+                f"The argument {quoted(path)} is a path from here, but the script runs in {quoted(str(folder))}.",
+                f"Make the path absolute{project}.",
+            )
 
 
 def _artifacts(folder: Path) -> dict[str, bytes]:

@@ -97,6 +97,15 @@ def test_bad_input_exits_2_and_loses_no_earlier_result(cli, arguments, message):
     assert Path("torchrepro-out/repro.py").read_text() == REPRO
 
 
+def test_an_argument_that_the_script_could_not_find_is_named_at_once(cli):
+    Path("scripts").mkdir()
+    Path("small.yaml").touch()
+    done = cli("run", script("publish()", "scripts/go.py"), "--", "--config=small.yaml")
+    assert done.exit_code == 2
+    assert ". --entry scripts/go.py" in done.stderr
+    assert cli("run", ".", "--entry", "scripts/go.py", "--", "--config=small.yaml").exit_code == 0
+
+
 def test_an_earlier_runs_artifacts_go_and_other_files_stay(cli):
     Path("notes.txt").write_text("mine")
     cli("run", script(TELL_SPEC), "--out", ".")

@@ -53,6 +53,14 @@ def test_no_shell_command_is_run_and_the_note_keeps_no_secret(home, prepare, out
     assert prepare(path).notes == ("Skipped in a.ipynb: !touch, !git clone.",)
 
 
+def test_no_file_is_written_outside_the_project(home, prepare):
+    cells = (f"%%writefile {home}/absolute.txt\nx", "%%writefile ../up.txt\nx", "x = 1")
+    project = prepare(script(home, notebook(*cells), "a.ipynb"))
+    assert project.notes == ("Skipped in a.ipynb: %%writefile.",)
+    assert not (home / "absolute.txt").exists()
+    assert not (project.root.parent / "up.txt").exists()
+
+
 def test_locations_and_excerpts_name_the_cell(home, prepare):
     project = prepare(script(home, notebook("import os", "", "%%time\n!ls\ny = wrong(1)"), "study.ipynb"))
     path = project.root / project.entry
@@ -86,7 +94,6 @@ def test_a_notebook_imports_the_modules_of_its_project(home, output):
         ('{"cells": [{"cell_type": "code", "source": 3}]}', r"cells\.0\.source"),
         ('{"cells": [], "metadata": {"kernelspec": {"language": "julia"}}}', "written in 'julia'"),
         (notebook("", "# nothing"), "holds no code"),
-        (notebook("%%writefile ../up.py\nx = 1", "x = 1"), "outside the project"),
         ("<!DOCTYPE html><html>", "web page"),
     ],
 )

@@ -96,7 +96,7 @@ def _used_files(code: Codebase, command: Command) -> list[Source]:
 def _write_files(code: Codebase, notebook: Source) -> list[str]:
     texts: dict[str, str] = {}
     for path, text, appends in notebook.files:
-        name = str(inner_path(re.sub(r"^/(content|kaggle/working)/", "", path)))
+        name = str(inner_path(path))
         texts[name] = (texts.get(name, "") if appends else "") + text
     for name, text in texts.items():
         try:

@@ -63,10 +63,15 @@ class _Finder:
     wrapper: str
 
     def named(self, text: str) -> Command | None:
-        path = str(inner_path(text)) if not re.search(r"\s", text) else text.replace("\\", "/")
+        try:
+            path = str(inner_path(text))
+        except BadInputError:
+            if re.search(r"\s", text):
+                return None  # It may be a whole command, whose arguments may name any path.
+            raise
         for name in (path, path.removeprefix(f"{self.wrapper}/"), f"{self.wrapper.rpartition('/')[2] or '.'}/{path}"):
             if self.code.has(name):
-                return self._file(str(inner_path(name)))
+                return self._file(str(PurePosixPath(name)))
         return self.module(path.replace("/", "."))
 
     def module(self, module: str) -> Command | None:

@@ -98,8 +98,10 @@ def _is_foreign_cell(lines: list[str], result: Translation) -> bool:
 
 def _foreign_cell(name: str, rest: str, body: str, result: Translation) -> None:
     words = _words(rest)
-    if name in ("writefile", "file") and words:
-        result.files.append((words[-1], body.removesuffix("\n") + "\n", words[0] in ("-a", "--append")))
+    # Colab's and Kaggle's working folders stand for the project's. No other place is written to.
+    path = re.sub(r"^/(content|kaggle/working)/", "", words[-1]) if words else ""
+    if name in ("writefile", "file") and path and not path.startswith(("/", "~")) and ".." not in path:
+        result.files.append((path, body.removesuffix("\n") + "\n", words[0] in ("-a", "--append")))
     else:
         result.skipped.append(f"%%{name}")
 
