@@ -25,7 +25,8 @@ PAYLOAD_BYTES = 1_100_000
 """More than one chunk, so that a kill can fall in the middle of a blob."""
 
 # The database itself records every write of a status after the end, and every end, whatever the service believes.
-WHEN = "WHEN (NEW.status <> OLD.status AND (NEW.finished_at IS NOT NULL OR OLD.finished_at IS NOT NULL))"
+ENDED = "('done', 'failed', 'cancelled')"
+WHEN = f"WHEN (NEW.status <> OLD.status AND (NEW.status IN {ENDED} OR OLD.status IN {ENDED}))"
 AUDIT = {
     "sqlite": [f"CREATE TRIGGER ending AFTER UPDATE ON job {WHEN} BEGIN INSERT INTO ending VALUES (NEW.id); END"],
     "postgresql": [
@@ -118,7 +119,7 @@ def _audit(deployment, accepted):
         lost = connection.execute(text("SELECT sum(lost_attempts) FROM job")).scalar_one()
     assert len(set(accepted)) == len(accepted)
     assert stored == set(accepted), "an upload was lost, or queued twice"
-    assert endings == Counter(accepted), "a job did not end exactly once"
+    assert endings == Counter(accepted), f"not every job ended exactly once: {endings}"
 
     statuses = Counter()
     for number, job_id in enumerate(accepted):

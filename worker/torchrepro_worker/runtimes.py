@@ -35,7 +35,7 @@ def configured(settings: Settings) -> dict[str, RuntimeSettings]:
 def inspect(name: str, wanted: RuntimeSettings) -> Runtime:
     # Not resolved: a virtual environment's interpreter is a link, and its target knows nothing of the environment.
     python = wanted.python.absolute()
-    command = [python, "-I", Path(__file__).with_name("describe_environment.py")]
+    command = [str(python), "-I", str(Path(__file__).with_name("describe_environment.py"))]
     try:
         found = json.loads(subprocess.run(command, capture_output=True, check=True, timeout=120, env={}).stdout)
     except (OSError, ValueError, subprocess.SubprocessError) as error:

@@ -102,8 +102,8 @@ def queue_position(session: Session, job: Job) -> int:
 
 def end(session: Session, job: Job, status: Status) -> None:
     """End a locked job. Its worker, if it has one, can write nothing more."""
-    job.status = status
     job.finished_at = now(session)
+    job.status = status
     job.lease_until = None
 
 
