@@ -76,6 +76,7 @@ class Deployment:
         self.token = TOKEN
         self.settings = {"data_dir": folder / "data", "token": TOKEN, "engine_script": STAND_IN} | settings
         self.env = {name: value for name, value in os.environ.items() if not name.startswith("TORCHREPRO_")}
+        self.env["TMPDIR"] = str(folder)
         self.parts = []
         headers = {"Authorization": f"Bearer {TOKEN}"}
         self.client = httpx2.Client(base_url=self.url, headers=headers, timeout=120, trust_env=False)

@@ -17,10 +17,11 @@ SECRETS = {"POSTGRES_PASSWORD": "pg-secret", "REDIS_PASSWORD": "redis-secret", "
 
 
 @pytest.fixture(scope="module")
-def config():
+def config(tmp_path_factory):
+    (no_env := tmp_path_factory.mktemp("compose") / ".env").touch()
     for command in (["docker", "compose"], ["docker-compose"]):
         if shutil.which(command[0]) and subprocess.run([*command, "version"], capture_output=True).returncode == 0:
-            command += ["--file", FILE, "--env-file", os.devnull, "--profile", "gpu", "config"]
+            command += ["--file", FILE, "--env-file", no_env, "--profile", "gpu", "config"]
             env = {name: os.environ[name] for name in ("PATH", "HOME")}
             return lambda secrets: subprocess.run(command, env=env | secrets, capture_output=True, text=True)
     return skip_or_fail("Docker Compose is not installed (apt install docker-compose)")
