@@ -1,0 +1,1 @@
+"""Each symptom looks at the runs, and returns a finding or nothing."""

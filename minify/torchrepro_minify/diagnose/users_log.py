@@ -1,0 +1,52 @@
+"""Holds what the user saw beside what happened here."""
+
+import re
+
+from torchrepro_minify.contract.report import Report
+from torchrepro_minify.diagnose.identity import headline, words
+
+_ERROR_LINE = re.compile(
+    r"(?m)^(?:\[rank\d+\]: )?\s*(?:[\w.]+\.)?(\w*(?:Error|Exception|Unsupported|Failed)\w*)(?::(.*))?$"
+)
+_SIGNAL_LINE = re.compile(r"Segmentation fault|Floating[- ]point exception|Aborted|Bus error|Illegal instruction")
+_VERSION = re.compile(r"(?:PyTorch version:|\btorch==|\btorch:?)\s*(\d+\.\d+\.\d+\S*)")
+_FAULTS = ("crash", "hang", "memory", "accuracy", "recompile", "slow")
+
+
+def _what_they_saw(log: str) -> str | None:
+    errors = [match[0].strip() for match in _ERROR_LINE.finditer(log)]
+    signals = _SIGNAL_LINE.findall(log)
+    return errors[-1][:300] if errors else signals[-1] if signals else None
+
+
+def _shows(log: str, report: Report) -> bool:
+    if (error := report.error) is None:  # A wrong result or a slow call is reported by the script's own assertion.
+        return report.verdict in _FAULTS and bool(re.search("AssertionError|[Oo]ut ?[Oo]f ?[Mm]emory|Timeout", log))
+    if error.signal:
+        return error.type in log or error.message.lower() in log.lower().replace("-", " ")
+    ours = set(words(headline(error.message)))
+    theirs = {word for line in log.splitlines() for word in words(line)}
+    return error.type in log and len(ours & theirs) >= 0.6 * len(ours)
+
+
+def held_against_log(report: Report, log: str, torch_version: str) -> Report:
+    """A verdict on another fault than the user's would be a wrong answer to their question."""
+    notes = list(report.notes)
+    version = _VERSION.search(log)
+    differs = version is not None and version[1].partition("+")[0] != torch_version.partition("+")[0]
+    versions = (
+        f"The log is from torch {version[1]}, and this job ran on {torch_version}." if differs and version else ""
+    )
+    notes += [versions] if versions else []
+    seen = _what_they_saw(log)
+    if seen is None or report.verdict == "needs_environment":
+        return report.model_copy(update={"notes": notes})
+    if _shows(log, report):
+        return report.model_copy(update={"notes": [*notes, "This is the fault that the log shows."]})
+    summary = (
+        f"The fault in the log ({seen}) did not show here. {versions} Try a runtime with your torch version and "
+        "device, or run `torchrepro capture` where it fails."
+    )
+    findings = [{"verdict": report.verdict, "summary": report.summary}, *report.side_findings]
+    changes = {"verdict": "inconclusive", "summary": " ".join(summary.split()), "side_findings": findings}
+    return Report.model_validate({**dict(report), **changes, "notes": notes, "stage": None, "blame": None})

@@ -1,0 +1,31 @@
+"""The table that PyTorch's maintainers ask for, and the guilty subsystem by torch's own bisector."""
+
+from typing import Any
+
+from torchrepro_minify.contract.report import Ablation, Bisection
+from torchrepro_minify.explain.subject import Subject
+from torchrepro_minify.probe.plan import Plan
+
+_SETTINGS: dict[Any, tuple[Any, ...]] = {
+    "backend": ("eager", "aot_eager", "aot_eager_decomp_partition", "inductor"),
+    "mode": ("default", "reduce-overhead", "max-autotune"),
+    "dynamic": (None, True, False),
+}
+_BISECT_SECONDS = 300
+
+
+def ablate(subject: Subject) -> dict[str, Any]:
+    rows = []
+    for setting, values in _SETTINGS.items():
+        for value in values:
+            overrides = {setting: value} | ({"backend": "inductor"} if setting == "mode" else {})
+            rows.append(Ablation(setting=setting, value=str(value), result=subject.result(Plan(overrides=overrides))))
+    return {"ablation": rows}
+
+
+def bisect(subject: Subject) -> dict[str, Any]:
+    """The bisector knows only passing and failing, and needs a few dozen runs, so it is for quick and certain faults."""
+    if subject.report.verdict not in ("crash", "accuracy") or subject.report.stage is None:
+        return {}
+    found = subject.run(Plan(task="bisect"), _BISECT_SECONDS).result
+    return {"bisection": Bisection.model_validate(found)} if found else {}

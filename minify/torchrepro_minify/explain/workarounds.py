@@ -1,0 +1,155 @@
+"""Changes that the user can paste. Each is screened on the repro, then tried on the original script."""
+
+import ast
+import contextlib
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from torchrepro_minify.contract.report import Workaround
+from torchrepro_minify.diagnose.places import spoken
+from torchrepro_minify.diagnose.symptoms.order import SYMPTOMS
+from torchrepro_minify.explain.subject import Subject
+from torchrepro_minify.observe.observer import Observer
+from torchrepro_minify.observe.runs import Runs
+from torchrepro_minify.probe.plan import Plan
+
+_INDUCTOR = "import torch._inductor.config\ntorch._inductor.config."
+_WANTED, _MAX_TRIALS = 2, 5
+_SWITCHES = (
+    ("inductor", f"{_INDUCTOR}pattern_matcher = False", "Turns off Inductor's pattern rewrites."),
+    ("inductor", f"{_INDUCTOR}cpp.simdlen = 1", "Turns off vectorisation in C++ kernels."),
+    ("inductor", f"{_INDUCTOR}max_fusion_size = 1", "Keeps Inductor from fusing kernels."),
+    ("inductor", f"{_INDUCTOR}layout_optimization = False", "Keeps Inductor from changing memory layouts."),
+    ("inductor", f"{_INDUCTOR}fallback_random = True", "Leaves random ops to eager."),
+    (
+        "inductor",
+        f"{_INDUCTOR}realize_opcount_threshold = 4",
+        "Stores intermediates sooner, in place of inlining them.",
+    ),
+    ("inductor", "torch._dynamo.config.specialize_float = True", "Compiles anew for each value of a float argument."),
+    ("dynamo", "torch._dynamo.config.allow_unspec_int_on_nn_module = True", "Treats a module's integers as dynamic."),
+    ("dynamo", "torch._dynamo.config.capture_scalar_outputs = True", "Keeps `.item()` in the graph."),
+)
+_ARGUMENTS: tuple[tuple[str, Any, str], ...] = (
+    ("dynamic", False, "Compiles for each shape."),
+    ("dynamic", True, "Compiles once for all shapes."),
+    ("fullgraph", False, "Lets the graph break."),
+)
+
+
+@dataclass(frozen=True)
+class _Remedy:
+    change: str
+    description: str
+    prelude: str = ""
+    overrides: dict[str, Any] = field(default_factory=dict)
+    edit: tuple[Path, str] | None = None
+    """A file of the project and its new text."""
+
+
+def _settings(subject: Subject) -> Iterator[_Remedy]:
+    stage = subject.report.stage
+    remedies = [_Remedy(line, why, prelude=line) for where, line, why in _SWITCHES if where == stage]
+    remedies += [
+        _Remedy(f"torch.compile(..., {name}={value})", why, overrides={name: value}) for name, value, why in _ARGUMENTS
+    ]
+    for remedy in remedies:
+        is_idle = "fullgraph" in remedy.overrides and "fullgraph" not in subject.outcome.text
+        if not is_idle and subject.result(Plan(prelude=remedy.prelude, overrides=remedy.overrides)) == "passes":
+            yield remedy
+
+
+def _edits(subject: Subject, observer: Observer) -> Iterator[_Remedy]:
+    """Keep the guilty statement, or else the function around it, out of the graph."""
+    stacks = subject.outcome.draft.guilty or (tuple(subject.case.finding.stack),)
+    own = [(Path(file), line) for stack in stacks for file, line in stack if Path(file) in observer.project.sources]
+    if not own:
+        return
+    path, line = own[-1]
+    lines, where = path.read_text(encoding="utf-8").splitlines(), spoken(observer.project.locate(path, line))
+    around = [
+        n
+        for n in ast.walk(ast.parse("\n".join(lines)))
+        if isinstance(n, ast.stmt) and n.lineno <= line <= (n.end_lineno or 0)
+    ]
+
+    def inserted(node: ast.stmt, text: str) -> tuple[Path, str]:
+        indent = lines[node.lineno - 1][: node.col_offset]
+        return path, "\n".join([*lines[: node.lineno - 1], indent + text, *lines[node.lineno - 1 :], ""])
+
+    functions = [node for node in around if isinstance(node, ast.FunctionDef)]
+    if len(stacks) > 1 and functions:
+        text = "torch._dynamo.graph_break()"
+        yield _Remedy(
+            f"{text}  # before the statement{where}", "Splits the graph there.", edit=inserted(around[-1], text)
+        )
+    is_the_whole = len(max(stacks, key=len)) <= 1
+    if functions and not is_the_whole:
+        name, text = functions[-1].name, "@torch.compiler.disable"
+        change = f"{text}  # on `{name}`{spoken(observer.project.locate(path, functions[-1].lineno))}"
+        yield _Remedy(change, f"Runs `{name}` in eager, and compiles the rest.", edit=inserted(functions[-1], text))
+
+
+def _earlier_backend(subject: Subject) -> Iterator[_Remedy]:
+    if subject.report.stage == "inductor":
+        change = 'torch.compile(..., backend="aot_eager")'
+        yield _Remedy(
+            change, "Leaves Inductor out, and most of the speed-up with it.", overrides={"backend": "aot_eager"}
+        )
+
+
+@contextlib.contextmanager
+def _applied(remedy: _Remedy, observer: Observer) -> Iterator[None]:
+    before = remedy.edit and remedy.edit[0].read_text(encoding="utf-8")
+    logs, observer.logs = observer.logs, {}
+    observer.changes = {"prelude": remedy.prelude, "overrides": remedy.overrides}
+    try:
+        if remedy.edit:
+            remedy.edit[0].write_text(remedy.edit[1], encoding="utf-8")
+        yield
+    finally:
+        observer.logs, observer.changes = logs, {}
+        if remedy.edit and before is not None:
+            remedy.edit[0].write_text(before, encoding="utf-8")
+
+
+def _cures(remedy: _Remedy, subject: Subject, observer: Observer) -> bool:
+    """The script gets past the failing call, still compiles something, and the symptom is gone."""
+    subject.limits(0)
+    with _applied(remedy, observer):
+        runs = Runs(observer, patient=False)
+        run, call = runs.compiled, subject.case.finding.call
+        got_on = run.passed or (run.ending == "settled" and runs.calls > call)
+        if not got_on or run.first("error") or not run.lead.graphs or SYMPTOMS[subject.report.verdict](runs):
+            return False
+        was_compared = subject.report.verdict != "accuracy" or (
+            runs.shadow.lead.position.call >= call and not runs.shadow.failed
+        )
+    subject.limits(0)  # A trial that the budget cut short proves nothing.
+    return was_compared
+
+
+def find_workarounds(subject: Subject) -> dict[str, Any]:
+    """A capture has no script to try them on, so what cures its repro is listed as not verified."""
+    observer = subject.case.observer
+    if observer is None:
+        screened = itertools.islice(_settings(subject), _WANTED)
+        return {
+            "workarounds": [Workaround(change=r.change, verified=False, description=r.description) for r in screened]
+        }
+    found: list[Workaround] = []
+    remedies = itertools.chain(
+        itertools.islice(_settings(subject), _WANTED), _edits(subject, observer), _earlier_backend(subject)
+    )
+    for remedy in itertools.islice(remedies, _MAX_TRIALS):
+        if "backend" in remedy.overrides and found:
+            break
+        observer.progress.log(f"Trying a workaround on the script: {remedy.change.splitlines()[-1]}")
+        if _cures(remedy, subject, observer):
+            found.append(Workaround(change=remedy.change, verified=True, description=remedy.description))
+        if len(found) == _WANTED:
+            break
+    return {"workarounds": found}

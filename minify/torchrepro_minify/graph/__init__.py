@@ -1,0 +1,1 @@
+"""Candidates made from a graph: straight-line torch calls on described inputs."""

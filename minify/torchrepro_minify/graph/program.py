@@ -1,0 +1,171 @@
+"""A candidate of the graph route: a function of straight-line steps, and the calls to make of it."""
+
+import ast
+import functools
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any, Literal
+
+from torchrepro_minify.diagnose.finding import Line, Setup
+
+Fill = Literal["data", "range", "constant", "plain"]
+"""The user's own values; random ones in their range; one repeated value; whatever is shortest to write."""
+_FILL_COST = {"data": 3, "range": 2, "constant": 1, "plain": 0}
+_IN_PLACE = re.compile(r"\w_\(|\w_\.\w+\(|\bout=|inplace=True|batch_norm|\.backward\(")
+
+
+@dataclass(frozen=True)
+class Tensor:
+    shape: tuple[int, ...]
+    stride: tuple[int, ...]
+    offset: int = 0
+    dtype: str = "float32"
+    device: str = "cpu"
+    requires_grad: bool = False
+    leaf: bool = True
+    parameter: bool = False
+    low: float = -1
+    high: float = 1
+    storage: int = 0
+    """Inputs with one number other than 0 share their memory."""
+    data: str | None = None
+    """The name of its bytes among the recorded values."""
+    dynamic: tuple[int, ...] = ()
+    fill: Fill = "range"
+
+    @property
+    def numel(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_float(self) -> bool:
+        return "float" in self.dtype or "complex" in self.dtype
+
+    @property
+    def is_contiguous(self) -> bool:
+        pairs = zip(self.shape, self.stride, dense_strides(self.shape), strict=True)
+        return self.numel == 0 or all(size == 1 or step == dense for size, step, dense in pairs)
+
+    @property
+    def oddities(self) -> int:
+        usual = self.dtype in ("float32", "int64", "bool")
+        flags = (not self.is_contiguous, self.storage, self.requires_grad, self.parameter, not self.leaf, not usual)
+        return sum(map(bool, flags)) + len(self.dynamic) + bool(self.offset)
+
+
+@dataclass(frozen=True)
+class Number:
+    literal: str
+
+
+Value = Tensor | Number
+Values = list[dict[str, Value]]
+"""For each call, what every variable held in an eager run."""
+
+
+def dense_strides(shape: tuple[int, ...], order: tuple[int, ...] | None = None) -> tuple[int, ...]:
+    """`order` lists the dimensions from the outermost in memory to the innermost."""
+    strides, step = [0] * len(shape), 1
+    for dim in reversed(order or range(len(shape))):
+        strides[dim], step = step, step * max(1, shape[dim])
+    return tuple(strides)
+
+
+def value_from(record: Mapping[str, Any]) -> Value:
+    if "literal" in record:
+        return Number(record["literal"])
+    given = {
+        f.name: tuple(v) if isinstance(v := record[f.name], list) else v for f in fields(Tensor) if f.name in record
+    }
+    return Tensor(**given, fill="data" if record.get("data") else "range")
+
+
+@functools.lru_cache(maxsize=2**16)
+def names_in(code: str) -> tuple[str, ...]:
+    nodes = sorted((n for n in ast.walk(ast.parse(code)) if isinstance(n, ast.Name)), key=lambda node: node.col_offset)
+    return tuple(dict.fromkeys(node.id for node in nodes))
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    code: str
+    """An expression, which is assigned to `name` unless this is a `statement`."""
+    statement: bool = False
+    contexts: tuple[str, ...] = ()
+    counts: bool = True
+    """Whether it is a tensor op, and not a size or an index."""
+    origin: tuple[Line, ...] = field(default=(), compare=False)
+
+    @property
+    def uses(self) -> tuple[str, ...]:
+        return names_in(self.code)
+
+    @property
+    def has_effect(self) -> bool:
+        return self.statement or bool(_IN_PLACE.search(self.code))
+
+    @cached_property
+    def op(self) -> str:
+        node = ast.parse(self.code).body[0]
+        if not isinstance(node, ast.Expr):
+            return "setitem" if isinstance(node, ast.Assign) else "inplace"
+        value = node.value
+        if isinstance(value, ast.Call):
+            parts = ast.unparse(value.func).split(".")
+            return parts[3] if parts[:2] == ["torch", "ops"] else parts[-1]
+        if isinstance(value, ast.BinOp | ast.UnaryOp | ast.Compare):
+            name = type(value.ops[0] if isinstance(value, ast.Compare) else value.op).__name__.lower()
+            return {"mult": "mul", "div": "truediv", "matmult": "matmul", "usub": "neg", "uadd": "pos"}.get(name, name)
+        return value.attr if isinstance(value, ast.Attribute) else "getitem"
+
+
+@dataclass(frozen=True)
+class Program:
+    inputs: tuple[str, ...]
+    calls: tuple[tuple[Value, ...], ...]
+    """The last call is the one that fails. Those before it put the compiler in the state that it needs."""
+    steps: tuple[Step, ...]
+    outputs: tuple[str, ...]
+    contexts: tuple[str, ...] = ()
+    backward: Literal["sum", "random"] | None = None
+    setup: Setup = field(default_factory=Setup)
+
+    @property
+    def ops(self) -> int:
+        return sum(step.counts for step in self.steps)
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [value for call in self.calls for value in call if isinstance(value, Tensor)]
+
+    @cached_property
+    def size(self) -> tuple[float, ...]:
+        setup = len(self.setup.settings) + len(self.setup.arguments) + len(self.contexts)
+        return (
+            self.ops,
+            len(self.steps),
+            len(self.calls),
+            [None, "sum", "random"].index(self.backward),
+            len(self.outputs),
+            setup + sum(len(step.contexts) for step in self.steps),
+            len(self.inputs),
+            sum(_FILL_COST[tensor.fill] + tensor.oddities for tensor in self.tensors),
+            sum(tensor.numel for tensor in self.tensors),
+            sum(len(tensor.shape) for tensor in self.tensors),
+            sum(len(step.code) for step in self.steps),
+        )
+
+
+def program_from(record: Mapping[str, Any], setup: Setup) -> Program:
+    """From a graph as the probe captured it."""
+    steps = tuple(
+        Step(s["name"], s["code"], s["statement"], tuple(s["contexts"]), s["counts"], tuple(map(tuple, s["origin"])))
+        for s in record["steps"]
+    )
+    inputs = tuple(value["name"] for value in record["calls"][-1])
+    calls = tuple(tuple(map(value_from, call)) for call in record["calls"])
+    return Program(inputs, calls, steps, tuple(record["outputs"]), tuple(record["contexts"]), None, setup)

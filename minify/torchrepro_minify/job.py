@@ -1,0 +1,112 @@
+"""One job, from intake to report."""
+
+import contextlib
+import json
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from torchrepro_minify import intake, packed
+from torchrepro_minify.contract.errors import BadInputError
+from torchrepro_minify.contract.events import Event
+from torchrepro_minify.contract.report import Report
+from torchrepro_minify.contract.spec import JobSpec
+from torchrepro_minify.diagnose.finding import Finding
+from torchrepro_minify.diagnose.verdict import diagnose
+from torchrepro_minify.explain import Subject, explain
+from torchrepro_minify.explain.runtimes import result_on
+from torchrepro_minify.observe.observer import Observer
+from torchrepro_minify.progress import Progress
+from torchrepro_minify.publish import Publisher, environment, with_repro
+from torchrepro_minify.repro.fingerprint import fingerprint
+from torchrepro_minify.routes.choice import Case, reproduce
+from torchrepro_minify.runtime.interpreter import REPRO_NAME, Interpreter
+from torchrepro_minify.source.openings import openings
+
+
+def run_job(spec: JobSpec, emit: Callable[[Event], None], stop: threading.Event) -> Report:
+    """Setting `stop` ends the search early: the best candidate so far is still verified and published."""
+    progress = Progress(spec.options.budget, emit, stop)
+    progress.begin("intake")
+    if not spec.python.is_file():
+        raise BadInputError(f"There is no interpreter at {spec.python}.", "Name a Python that has torch.")
+    work = spec.work.resolve()
+    publisher = Publisher(spec.out, progress, [work, spec.input.absolute().parent, spec.python.parent.parent])
+    with contextlib.closing(Interpreter(spec.python.absolute(), work, progress, spec.memory_limit)) as interpreter:
+        if spec.task == "recheck":
+            return _recheck(spec, interpreter, publisher)
+        project = intake.prepare(spec.input, spec.options, work, spec.unpack_limits)
+        case = _case(spec, project, interpreter)
+        if spec.task == "capture":
+            return publisher.publish(packed.pack(case, project, spec.out / "capture.zip"), None, case.artifacts)
+        return _minify(spec, case, project, publisher)
+
+
+def _case(spec: JobSpec, project: intake.Project, interpreter: Interpreter) -> Case:
+    options = spec.options
+    if project.capture:
+        finding, stored = packed.unpack(project.capture, interpreter)
+        case = Case(finding, options, interpreter, None, partial(iter, stored), {}, [])
+        where = finding.report.environment
+        uses_cuda, mapped = (
+            bool(where and where.device == "cuda" and interpreter.facts.cuda),
+            bool(where and where.mapped_from_cuda),
+        )
+    else:
+        interpreter.progress.begin("observe")
+        observer = Observer(project, options, interpreter)
+        if options.device == "cuda" and not interpreter.facts.cuda:
+            summary = "The job asks for a CUDA device, and this runtime has none. Use device=cpu to map it to the CPU."
+            finding = Finding(Report(verdict="needs_environment", summary=summary, missing=["a CUDA device"]))
+        else:
+            finding = diagnose(observer)
+        case = Case(finding, options, interpreter, observer, partial(openings, finding, observer), observer.logs, [])
+        uses_cuda, mapped = observer.uses_cuda, observer.mapped_from_cuda
+    where = environment(interpreter.facts, uses_cuda, mapped)
+    report = finding.report.model_copy(update={"environment": where, "title": options.title})
+    return replace(case, finding=replace(finding, report=report))
+
+
+def _minify(spec: JobSpec, case: Case, project: intake.Project, publisher: Publisher) -> Report:
+    finding, progress = case.finding, case.interpreter.progress
+    progress.log(finding.report.summary)
+    outcome = reproduce(case) if finding.failure else None
+    report = finding.report.model_copy(update={"notes": [*finding.report.notes, *case.notes]})
+    if settings := case.artifacts.pop("torch_settings.json", None):
+        report = report.model_copy(update={"torch_settings": json.loads(settings)})
+    if outcome:
+        report = with_repro(replace(finding, report=report), outcome, project)
+    elif finding.failure:
+        report = _without_repro(case, report)
+    progress.begin("report")
+    report = publisher.publish(report, outcome and outcome.text, case.artifacts)
+    if outcome and outcome.proof.verified and spec.options.explain and not progress.stop.is_set():
+        progress.begin("explain")
+        report = explain(Subject(case, outcome, report, spec.other_runtimes))
+        report = publisher.publish(report, outcome.text, case.artifacts)
+    return report
+
+
+def _without_repro(case: Case, report: Report) -> Report:
+    failure = case.finding.failure
+    assert failure
+    if case.observer is None:
+        summary = (
+            f"The captured fault does not show on torch {case.interpreter.facts.torch} here. It was: {report.summary}"
+        )
+        return report.model_copy(update={"verdict": "inconclusive", "summary": summary, "blame": None})
+    notes = [*report.notes, "No self-contained file showed the fault, so there is no repro."]
+    has_identity = failure.signature is not None and bool(failure.signature.frames)
+    identity = fingerprint(failure, ()) if has_identity else None
+    return report.model_copy(update={"stage": failure.stage, "notes": notes, "fingerprint": identity})
+
+
+def _recheck(spec: JobSpec, interpreter: Interpreter, publisher: Publisher) -> Report:
+    report = Report.model_validate_json((spec.input / "report.json").read_bytes())
+    interpreter.progress.begin("verify")
+    text = (spec.input / REPRO_NAME).read_text(encoding="utf-8")
+    result = result_on(interpreter, spec.options.runtime or "default", text, report)
+    publisher.write("recheck.json", result.model_dump_json(indent=2))
+    interpreter.progress.published()
+    return report

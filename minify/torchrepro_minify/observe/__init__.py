@@ -1,0 +1,1 @@
+"""The runs of the user's script: compiled, eager and shadow."""

@@ -1,0 +1,1 @@
+"""The only folder of the probe that goes on PYTHONPATH."""

@@ -1,0 +1,67 @@
+"""One graph, kept so that the controller can make a candidate of it."""
+
+import contextlib
+from typing import Any
+
+import torch
+
+from .internals import graphs
+from .printer import Printer
+from .tensors import Keeper
+
+
+def ambient_contexts() -> list[str]:
+    """The `with` blocks that are open now."""
+    blocks = []
+    if torch.is_inference_mode_enabled():
+        blocks.append("torch.inference_mode()")
+    elif not torch.is_grad_enabled():
+        blocks.append("torch.no_grad()")
+    for device in ("cpu", "cuda"):
+        if torch.is_autocast_enabled(device):
+            blocks.append(f'torch.autocast("{device}", dtype={torch.get_autocast_dtype(device)})')
+    return blocks
+
+
+class Capture:
+    def __init__(self, module: Any, scope: dict[str, Any], earlier: list["Capture"]) -> None:
+        """`earlier` are the graphs that this frame had before its guards failed."""
+        self._printed = Printer(module)
+        self._contexts = ambient_contexts()
+        self._scope = scope
+        self._earlier = earlier
+        self._first_values: dict[str, dict[str, Any]] = {}
+
+    def describe(self, arguments: Any, keeper: Keeper) -> dict[str, Any] | None:
+        """The graph with these arguments, or None if one of them is more than strided memory."""
+        inputs = []
+        for given in self._printed.inputs:
+            if "stand_in" in given:
+                inputs.append({"name": given["name"], **given["stand_in"]})
+                continue
+            value = arguments[given["position"]]
+            if isinstance(value, torch.Tensor) and not graphs.is_plain_tensor(value):
+                return None
+            described = keeper.describe(value.item() if given["number"] else value)
+            self._first_values.setdefault(given["source"], described)
+            inputs.append({"name": given["name"], "dynamic": given["dynamic"], **described})
+        return {
+            "calls": [*(self._as_called_in(capture, inputs) for capture in self._earlier[-3:]), inputs],
+            "steps": self._printed.steps,
+            "outputs": self._printed.outputs,
+            "contexts": self._contexts,
+            "approximated": self._printed.approximated,
+        }
+
+    def _as_called_in(self, earlier: "Capture", inputs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """This graph's inputs, with the sizes and numbers that an earlier compilation saw."""
+        call = []
+        for given, now in zip(self._printed.inputs, inputs, strict=True):
+            then = earlier._first_values.get(given.get("source", ""), now)
+            if then is now and "literal" in now:
+                with contextlib.suppress(Exception):  # The earlier graph had this number built in.
+                    expression = given["source"].removeprefix("___as_tensor")
+                    then = Keeper("").describe(eval(expression, dict(earlier._scope)), with_data=False)
+            same = then.get("shape") == now.get("shape") and "literal" not in now
+            call.append(now if same or ("literal" in then) != ("literal" in now) else {**now, **then})
+        return call

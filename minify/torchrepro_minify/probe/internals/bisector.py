@@ -1,0 +1,30 @@
+"""Drives torch's `CompilerBisector` over a repro."""
+
+import os
+import tempfile
+
+from torch._inductor.compiler_bisector import CompilerBisector
+
+from ..journal import Journal
+from ..plan import Plan
+from ..script import run_script
+
+
+def bisect(plan: Plan) -> None:
+    """The bisector keeps its state in files, so each trial can run in a child that a signal may kill."""
+
+    def passes() -> bool:
+        if pid := os.fork():
+            return os.waitpid(pid, 0)[1] == 0
+        status = 1
+        try:
+            os.environ["TORCHINDUCTOR_CACHE_DIR"] = tempfile.mkdtemp(dir=plan.folder)
+            run_script(plan)
+            status = 0
+        finally:
+            os._exit(status)
+
+    CompilerBisector.in_process_cache = tempfile.mkdtemp(dir=plan.folder)
+    if found := CompilerBisector.do_bisect(passes):
+        application = found.debug_info if found.debug_info != found.subsystem else None
+        Journal(plan.folder).write("result", backend=found.backend, subsystem=found.subsystem, application=application)

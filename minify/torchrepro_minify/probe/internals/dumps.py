@@ -1,0 +1,23 @@
+"""Reads the files that torch's minifier writes."""
+
+import ast
+import re
+import runpy
+from pathlib import Path
+
+import torch
+from torch._dynamo.debug_utils import InputReader
+
+from ..attach import attach
+from ..plan import Plan
+
+
+def replay_dump(plan: Plan) -> None:
+    """Call the dump's module once under `torch.compile`, so that the recorder captures its graph."""
+    attach(plan)
+    names = runpy.run_path(plan.entry)
+    saved = re.search(r"save_dir=('.*?'|None)", Path(plan.entry).read_text())
+    reader = InputReader(save_dir=ast.literal_eval(saved[1]) if saved else None)
+    names["load_args"](reader)
+    torch._dynamo.config.repro_after = None
+    torch.compile(names["mod"], backend="eager", fullgraph=True)(*reader.args)

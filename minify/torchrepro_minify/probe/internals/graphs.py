@@ -1,0 +1,121 @@
+"""What Dynamo leaves on the graphs that it hands to a backend."""
+
+from typing import Any
+
+import torch
+from torch.utils import _pytree
+
+from .failures import node_stack
+
+__all__ = ["node_stack"]
+
+_OPERATOR_NAMESPACES = ("aten", "prims")
+
+
+def example(node: Any) -> Any:
+    return node.meta.get("example_value")
+
+
+def source_name(node: Any) -> str:
+    """Where an input came from, as an expression over the frame's locals `L` and globals `G`."""
+    source = getattr(node.meta.get("grapharg"), "source", None)
+    name = getattr(source, "name", None)
+    return str(name() if callable(name) else name or node.name)
+
+
+def is_wrapped_number(node: Any) -> bool:
+    return bool(getattr(node.meta.get("grapharg"), "pass_arg_as_tensor", False))
+
+
+def concrete(value: Any) -> Any:
+    """A symbolic number's present value, read without adding a guard."""
+    return value.node.hint if isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool) else value
+
+
+def break_reason(module: Any) -> tuple[str, list[list[Any]]] | None:
+    reason = getattr(module, "compile_subgraph_reason", None)
+    if reason is None or not reason.graph_break:
+        return None
+    return str(reason.reason), [[frame.filename, frame.lineno] for frame in reason.user_stack]
+
+
+def mutated_inputs(module: Any) -> set[int]:
+    inputs = [example(node) for node in module.graph.nodes if node.op == "placeholder"]
+    return {index for index, value in enumerate(inputs) if isinstance(value, torch.Tensor) and version(value)}
+
+
+def version(tensor: Any) -> int:
+    return 0 if tensor.is_inference() else int(tensor._version)
+
+
+def is_higher_order(target: Any) -> bool:
+    return isinstance(target, torch._ops.HigherOrderOperator)
+
+
+def operator_name(target: Any) -> str | None:
+    """`torch.ops.NAMESPACE.NAME` for a dispatcher operator, whoever registered it."""
+    return f"torch.ops.{target}" if isinstance(target, torch._ops.OpOverload | torch._ops.OpOverloadPacket) else None
+
+
+def is_foreign_operator(name: str) -> bool:
+    return name.split(".")[2] not in _OPERATOR_NAMESPACES
+
+
+def talks_to_other_ranks(module: Any) -> bool:
+    return any("c10d" in str(node.target) for node in module.graph.nodes)
+
+
+def context_change(node: Any) -> tuple[str, Any] | None:
+    """For the nodes that stand for `with` blocks: `grad` and its state, `enter` and the block, or `exit`."""
+    name = getattr(node.target, "__name__", "") if node.op == "call_function" else ""
+    if name == "_set_grad_enabled":
+        return "grad", bool(node.args[0])
+    if name == "_enter_autocast":
+        device, dtype, enabled = (*node.args, None, True)[:3]
+        detail = ", enabled=False" if enabled is False else f", dtype={dtype}" if dtype else ""
+        return "enter", f'torch.autocast("{device}"{detail})'
+    if name == "_enter_inference_mode":
+        return "enter", f"torch.inference_mode({'' if node.args[0] else False})"
+    return ("exit", None) if name in ("_exit_autocast", "_exit_inference_mode") else None
+
+
+def leaves(value: Any) -> list[Any]:
+    return list(_pytree.tree_leaves(value))
+
+
+def map_leaves(function: Any, value: Any) -> Any:
+    return _pytree.tree_map(function, value)
+
+
+def is_plain_tensor(value: Any) -> bool:
+    """Whether a tensor is strided memory and nothing more."""
+    return (
+        type(value) in (torch.Tensor, torch.nn.Parameter)
+        and value.layout == torch.strided
+        and not (value.is_nested or value.is_meta or value.is_quantized)
+        and not torch._C._functorch.is_functorch_wrapped_tensor(value)
+    )
+
+
+def draws_random_numbers(module: Any) -> bool:
+    """By the names of its ops. Dropout counts only where it is on."""
+    return any(_is_random(node) for part in module.modules() if hasattr(part, "graph") for node in part.graph.nodes)
+
+
+def _is_random(node: Any) -> bool:
+    if not node.op.startswith("call"):
+        return False
+    name = str(getattr(node.target, "__name__", node.target))
+    if "dropout" in name:
+        rate, training = (*node.args[1:3], None, None)[:2]
+        rate, training = node.kwargs.get("p", rate), node.kwargs.get("training", node.kwargs.get("train", training))
+        return rate != 0 and training is not False
+    if "attention" in name:
+        return bool(node.kwargs.get("dropout_p", (*node.args, 0, 0, 0, 0, 0)[4]))
+    packet = getattr(torch.ops.aten, name.partition(".")[0], None)
+    overloads = [getattr(packet, overload) for overload in packet.overloads()] if hasattr(packet, "overloads") else []
+    return "gumbel" in name or any(torch.Tag.nondeterministic_seeded in overload.tags for overload in overloads)
+
+
+def mark_dynamic(tensor: Any, dim: int) -> None:
+    torch._dynamo.maybe_mark_dynamic(tensor, dim)

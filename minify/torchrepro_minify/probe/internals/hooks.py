@@ -1,0 +1,172 @@
+"""The places where the probe watches the compiler."""
+
+import functools
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+from torch._dynamo import convert_frame, eval_frame
+
+Function = Callable[..., Any]
+_TORCH = str(Path(torch.__file__).parent)
+
+
+class Listener(Protocol):
+    def wrap_entry(self, compiled: Function, original: Function, arguments: dict[str, Any]) -> Function: ...
+    def on_compile_requested(self, arguments: dict[str, Any]) -> None: ...
+    def on_frame(self, code: Any, scope: dict[str, Any], proceed: Callable[[], Any]) -> Any: ...
+    def on_recompile(self, reasons: list[str]) -> None: ...
+    def on_recompile_limit(self) -> None: ...
+    def on_graph(self, module: Any, inputs: list[Any], proceed: Callable[[], Function]) -> Function: ...
+    def on_build(self) -> None: ...
+    def on_backward(self, proceed: Callable[[], Any]) -> Any: ...
+    def on_note(self, subject: str) -> None: ...
+
+
+def hide_from_dynamo(function: Function) -> Function:
+    eval_frame.skip_code(function.__code__)
+    return function
+
+
+def force_compile_arguments(forced: dict[str, Any]) -> None:
+    real = torch.compile
+
+    @functools.wraps(real)
+    def compile_otherwise(*args: Any, **arguments: Any) -> Any:
+        if not _called_by_torch():
+            if "mode" in forced or forced.get("backend", "inductor") != "inductor":
+                arguments = {name: value for name, value in arguments.items() if name not in ("mode", "options")}
+            arguments |= forced
+        return real(*args, **arguments)
+
+    torch.compile = compile_otherwise
+
+
+def _called_by_torch() -> bool:
+    """Higher-order ops such as `torch.cond` compile their own bodies, even in a script that compiles nothing."""
+    frame: Any = sys._getframe(1)
+    while frame.f_code.co_filename in (__file__, torch.__file__):
+        frame = frame.f_back
+    return bool(frame.f_code.co_filename.startswith(_TORCH) and frame.f_code.co_name != "compile")
+
+
+def watch_calls(listener: Listener) -> None:
+    """Every way of compiling ends in `_TorchDynamoContext.__call__`: decorators, modules and `Module.compile`."""
+    real_compile, real_wrap = torch.compile, eval_frame._TorchDynamoContext.__call__
+    requests: list[dict[str, Any] | None] = []
+
+    @functools.wraps(real_compile)
+    def compile_and_note(*args: Any, **arguments: Any) -> Any:
+        own = _called_by_torch()
+        given = {name: dict(value) if isinstance(value, dict) else value for name, value in arguments.items()}
+        given.pop("model", None)
+        if not own:
+            listener.on_compile_requested(given)
+        requests.append(None if own else given)
+        try:
+            return real_compile(*args, **arguments)
+        finally:
+            requests.pop()
+
+    def wrap(context: Any, function: Any) -> Any:
+        if not hasattr(context, "requested_with"):
+            context.requested_with = requests[-1] if requests else {}
+        compiled = real_wrap(context, function)
+        ours = isinstance(context, eval_frame.OptimizeContext) and not context.export
+        if not ours or context.requested_with is None or isinstance(compiled, torch.nn.Module | type):
+            return compiled
+        entry = listener.wrap_entry(compiled, eval_frame.innermost_fn(function), context.requested_with)
+        functools.update_wrapper(hide_from_dynamo(entry), compiled)
+        vars(entry).update(_torchdynamo_wrapper_id=id(entry), __wrapped__=compiled.__wrapped__)
+        return entry
+
+    torch.compile = compile_and_note
+    eval_frame._TorchDynamoContext.__call__ = wrap
+
+
+def watch_frames(listener: Listener) -> None:
+    real_compile = convert_frame._compile
+    real_reasons = convert_frame.get_and_maybe_log_recompilation_reasons
+    real_exceeds = convert_frame.exceeds_recompile_limit
+
+    def compile_frame(code: Any, global_names: Any, local_names: Any, *args: Any, **kwargs: Any) -> Any:
+        scope = {"G": global_names, "L": dict(local_names)}
+        return listener.on_frame(code, scope, lambda: real_compile(code, global_names, local_names, *args, **kwargs))
+
+    def reasons(*args: Any, **kwargs: Any) -> Any:
+        listener.on_recompile(found := real_reasons(*args, **kwargs))
+        return found
+
+    def exceeds(*args: Any, **kwargs: Any) -> Any:
+        if (answer := real_exceeds(*args, **kwargs))[0]:
+            listener.on_recompile_limit()
+        return answer
+
+    convert_frame._compile = compile_frame
+    convert_frame.get_and_maybe_log_recompilation_reasons = reasons
+    convert_frame.exceeds_recompile_limit = exceeds
+
+
+def watch_graphs(listener: Listener) -> None:
+    from torch._inductor.codecache import PyCodeCache
+
+    def watch(backend_class: Any) -> None:
+        real = backend_class.__call__
+
+        def call(backend: Any, module: Any, inputs: list[Any], **kwargs: Any) -> Any:
+            return listener.on_graph(module, inputs, lambda: real(backend, module, inputs, **kwargs))
+
+        backend_class.__call__ = call
+
+    watch(torch._TorchCompileInductorWrapper)
+    watch(torch._TorchCompileWrapper)
+    real_load = PyCodeCache.load_by_key_path
+
+    def load(*args: Any, **kwargs: Any) -> Any:
+        listener.on_build()
+        return real_load(*args, **kwargs)
+
+    PyCodeCache.load_by_key_path = staticmethod(load)
+
+
+def watch_backward(listener: Listener) -> None:
+    """Below `torch.autograd.backward` and `grad`, whose identity Dynamo relies on."""
+    real = torch.autograd._engine_run_backward
+
+    def run_backward(*args: Any, **kwargs: Any) -> Any:
+        if torch._C._dynamo.eval_frame.get_eval_frame_callback():
+            return real(*args, **kwargs)
+        return listener.on_backward(lambda: real(*args, **kwargs))
+
+    torch.autograd._engine_run_backward = hide_from_dynamo(run_backward)
+
+
+def watch_exports(listener: Listener) -> None:
+    real = torch.export.export
+
+    @functools.wraps(real)
+    def export(*args: Any, **kwargs: Any) -> Any:
+        listener.on_note("export")
+        return real(*args, **kwargs)
+
+    torch.export.export = export
+
+
+def asks_whether_compiling(code: Any) -> bool:
+    return any("is_" in name and "compiling" in name for name in code.co_names)
+
+
+def traced_code() -> list[Any]:
+    """The code of the frame being compiled, and of all that was inlined into it."""
+    context = torch._guards.TracingContext.try_get()
+    return list(getattr(context, "traced_code", ()))
+
+
+def is_switched_off() -> bool:
+    return bool(torch._dynamo.config.disable or eval_frame._stance.stance == "force_eager")
+
+
+def has_transform_active() -> bool:
+    return torch._C._functorch.peek_interpreter_stack() is not None

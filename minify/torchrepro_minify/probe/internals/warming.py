@@ -1,0 +1,54 @@
+"""Pays once, in the parent, for what every compilation would pay again."""
+
+import contextlib
+import hashlib
+import os
+import tempfile
+from pathlib import Path
+
+import torch
+
+_threads: int | None = None
+
+
+def import_compiler() -> None:
+    import torch._dynamo
+    import torch._inductor.compile_fx  # noqa: F401
+
+
+def toolchain_folder() -> Path:
+    """Holds the programs with which Inductor tests the processor, and no graph. It lies beside torch's own header."""
+    from torch._inductor.runtime.cache_dir_utils import default_cache_dir
+
+    return Path(default_cache_dir(), "toolchain-" + hashlib.sha256(torch.__file__.encode()).hexdigest()[:12])
+
+
+def _test_the_processor() -> None:
+    from torch._inductor.cpu_vec_isa import pick_vec_isa
+
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(toolchain_folder())
+    pick_vec_isa()
+
+
+def warm(level: str) -> None:
+    """Compile one small function with the backend `level`. A broken toolchain is left for the script to meet."""
+    global _threads
+    from torch._inductor import config
+    from torch._inductor.utils import clear_caches
+
+    # A parent that has used OpenMP on two threads gives children that hang.
+    _threads = _threads or torch.get_num_threads()
+    torch.set_num_threads(1)
+    with contextlib.suppress(Exception), tempfile.TemporaryDirectory() as cache, config.patch(compile_threads=1):
+        if level == "inductor":
+            _test_the_processor()
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache
+        torch.compile(lambda x: (x @ x).sin(), backend=level)(torch.ones(32, 32, requires_grad=True))
+    torch._dynamo.reset()
+    clear_caches()
+    os.environ.pop("TORCHINDUCTOR_CACHE_DIR", None)
+
+
+def restore_threads() -> None:
+    if _threads is not None:
+        torch.set_num_threads(_threads)

@@ -1,0 +1,1 @@
+"""Copying a running function, and what it needs, into one file."""

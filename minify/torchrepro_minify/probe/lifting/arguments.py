@@ -1,0 +1,21 @@
+"""The arguments of `torch.compile` as source text."""
+
+from typing import Any
+
+from .copier import Copier
+from .literals import NoLiteralError
+
+_DEFAULTS = {"fullgraph": False, "backend": "inductor", "mode": "default", "disable": False}
+
+
+def compile_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
+    """`arguments` by name, and the `definitions` that they need, such as a custom backend."""
+    copier = Copier(None)
+    texts = {}
+    for name, value in arguments.items():
+        if value is not None and value != _DEFAULTS.get(name) and name != "name":
+            try:
+                texts[name] = copier.express(value, name)
+            except NoLiteralError:
+                texts[name] = repr(getattr(value, "__name__", type(value).__name__))
+    return {"arguments": texts, "definitions": "\n".join(copier.take())}

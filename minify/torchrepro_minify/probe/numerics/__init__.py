@@ -1,0 +1,1 @@
+"""Telling a wrong result from rounding."""

@@ -1,0 +1,44 @@
+"""Copies of a graph's arguments that keep their strides and what they share."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import torch
+
+from ..internals.graphs import is_plain_tensor
+
+_LARGE = 16 * 2**20
+
+
+def clone_arguments(arguments: Sequence[Any], mutated: Collection[int] | None = None) -> list[Any]:
+    """Given the positions that are `mutated`, large storages that nothing writes to are shared and not copied."""
+    keys = {i: value.untyped_storage().data_ptr() for i, value in enumerate(arguments) if is_plain_tensor(value)}
+    written = {key for position, key in keys.items() if mutated is None or position in mutated}
+    users = Counter(keys.values())
+    storages: dict[int, Any] = {}
+    clones: dict[int, Any] = {}
+    for position, value in enumerate(arguments):
+        if id(value) in clones or not isinstance(value, torch.Tensor):
+            continue
+        if position not in keys:
+            clones[id(value)] = value.detach().clone().requires_grad_(value.requires_grad)
+            continue
+        key, storage = keys[position], value.untyped_storage()
+        if key not in storages or key == 0:
+            storages[key] = storage.clone() if key in written or storage.nbytes() < _LARGE else storage
+        clones[id(value)] = _rebuild(value, storages[key], must_be_writable=key in written and users[key] == 1)
+    return [clones.get(id(value), value) for value in arguments]
+
+
+def _rebuild(like: Any, storage: Any, must_be_writable: bool) -> Any:
+    clone = torch.empty(0, dtype=like.dtype, device=like.device)
+    clone.set_(storage, like.storage_offset(), like.shape, like.stride())
+    clone = clone.conj() if like.is_conj() else clone
+    if isinstance(like, torch.nn.Parameter):
+        return torch.nn.Parameter(clone, like.requires_grad)
+    clone.requires_grad_(like.requires_grad)
+    if like.is_leaf or not must_be_writable or 0 in like.stride():
+        return clone
+    with torch.enable_grad():  # Autograd forbids writing to a leaf.
+        return torch.empty_strided(like.shape, like.stride(), dtype=like.dtype, device=like.device).copy_(clone)

@@ -1,0 +1,103 @@
+"""Eager runs with other rounding: how far they move a result is how far a correct compiler may."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from ..internals import dispatch
+from ..internals.graphs import leaves, map_leaves
+
+_HALF = (torch.float16, torch.bfloat16)
+_FLOATS = (*_HALF, torch.float32, torch.float64)
+_WIDER = {**dict.fromkeys(_FLOATS, torch.float64), torch.complex64: torch.complex128}
+
+
+def _is_float(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.dtype in _FLOATS and value.layout == torch.strided
+
+
+def _converted(value: Any, dtype: Any, copy: bool = False) -> Any:
+    if isinstance(value, torch.dtype) and value in _FLOATS:
+        return dtype
+    if _is_float(value):
+        return value.to(dtype, copy=copy)
+    return value.clone() if copy and isinstance(value, torch.Tensor) else value
+
+
+def widened(value: Any) -> Any:
+    if isinstance(value, torch.Tensor) and value.dtype in _WIDER and value.dim() + value.requires_grad > 0:
+        return value.detach().to(_WIDER[value.dtype]).requires_grad_(value.requires_grad)
+    return _converted(value, torch.float64)
+
+
+@contextlib.contextmanager
+def in_float64() -> Iterator[None]:
+    def run(op: Any, args: Any, kwargs: Any) -> Any:
+        args, kwargs = map_leaves(lambda value: _converted(value, torch.float64), (args, kwargs))
+        return op(*args, **kwargs)
+
+    default = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float64)
+    try:
+        with dispatch.Intercept(run):
+            yield
+    finally:
+        torch.set_default_dtype(default)
+
+
+class Jitter:
+    """Moves each result that was rounded by `ulps` units in the last place, plus its own rounding error.
+
+    Exact results stay: moving a maximum, a copy or a whole number would break the comparisons that follow it, and the
+    huge spread would hide real faults. An op is exact if it gives the same at another precision.
+    """
+
+    def __init__(self, seed: int, ulps: int) -> None:
+        self._random = torch.Generator().manual_seed(seed)
+        self._ulps = ulps
+
+    def context(self) -> Any:
+        return dispatch.Intercept(self._run)
+
+    def _run(self, op: Any, args: Any, kwargs: Any) -> Any:
+        if dispatch.is_view(op) or dispatch.is_random(op):
+            return op(*args, **kwargs)
+        if dispatch.leaves_memory_unset(op):
+            result = op(*args, **kwargs)
+            return result.copy_(self._signs(result).abs() + self._signs(result).sum()) if _is_float(result) else result
+        operands = [value for value in leaves((args, kwargs)) if _is_float(value)]
+        is_wide = bool(operands) and all(value.dtype == torch.float64 for value in operands)
+        others = self._at_precision(op, args, kwargs, torch.float32 if is_wide else torch.float64)
+        result = op(*args, **kwargs)
+        written = leaves(args[0] if result is None and args else result)
+        for position, value in enumerate(written):
+            if _is_float(value):
+                self._move(value, others[position] if len(others) == len(written) else None, is_wide)
+        return result
+
+    def _at_precision(self, op: Any, args: Any, kwargs: Any, dtype: Any) -> list[Any]:
+        copy = dispatch.is_mutating(op)
+        args, kwargs = map_leaves(lambda value: _converted(value, dtype, copy), (args, kwargs))
+        try:
+            result = op(*args, **kwargs)
+        except (RuntimeError, TypeError, ValueError):  # The op has no kernel for that dtype.
+            return []
+        return leaves(args[0] if result is None and args else result)
+
+    def _move(self, value: Any, other: Any, is_wide: bool) -> None:
+        error = 0.0
+        if other is not None and other.shape == value.shape:
+            if torch.allclose(value.to(other.dtype), other, rtol=0, atol=0, equal_nan=True):
+                return
+            error = 0.0 if is_wide else (value.double() - other).abs().nan_to_num(0, 0, 0)
+        if 0 in value.stride():
+            return
+        ulps = min(self._ulps, 2) if value.dtype in _HALF else self._ulps
+        wide = value.double()
+        moved = wide + self._signs(value) * ulps * (torch.finfo(value.dtype).eps * wide.abs() + error)
+        value.data.copy_(torch.where(wide.isfinite() & (wide != 0), moved, wide))
+
+    def _signs(self, like: Any) -> Any:
+        return (torch.randint(2, like.shape, generator=self._random, device="cpu") * 2 - 1).to(like.device)

@@ -1,0 +1,75 @@
+"""The warm parent: imports torch once, then forks a child for each plan. One JSON line asks, one answers."""
+
+import contextlib
+import json
+import os
+import platform
+import signal
+import sys
+from typing import Any
+
+from .tasks import run_and_exit
+
+
+def _fork(plan_path: str, output: str, private: list[int]) -> int:
+    pid = os.fork()
+    if pid:
+        return pid
+    os.setsid()
+    for descriptor in private:
+        os.close(descriptor)
+    log = os.open(output, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    run_and_exit(plan_path)
+
+
+def _introduce() -> dict[str, Any]:
+    import torch
+
+    from .internals import settings, warming
+
+    warming.import_compiler()
+    # Asking NVML leaves CUDA untouched, which a parent must until it forks.
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+    return {
+        "torch": str(torch.__version__),
+        "python": platform.python_version(),
+        "cuda": torch.cuda.is_available(),
+        "cpu_capability": torch.backends.cpu.get_cpu_capability(),
+        "defaults": settings.current(),
+        "modules": sorted({name.partition(".")[0] for name in sys.modules}),
+        "toolchain": str(warming.toolchain_folder()),
+    }
+
+
+def _warm(level: str) -> None:
+    from .internals import warming
+
+    warming.warm(level)
+
+
+def serve() -> None:
+    requests, replies = os.dup(0), os.dup(1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    children: set[int] = set()
+    for line in open(requests, closefd=False):  # noqa: SIM115
+        operation, *arguments = json.loads(line)
+        reply: Any = None
+        if operation == "introduce":
+            reply = _introduce()
+        elif operation == "warm":
+            _warm(arguments[0])
+        elif operation == "fork":
+            reply = _fork(arguments[0], arguments[1], [requests, replies])
+            children.add(reply)
+        elif operation == "reap":
+            reply = os.waitstatus_to_exitcode(os.waitpid(arguments[0], 0)[1])
+            children.discard(arguments[0])
+        with open(replies, "w", closefd=False) as stream:
+            stream.write(json.dumps(reply) + "\n")
+    for pid in children:  # The controller is gone, and nobody else would end these.
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(pid, signal.SIGKILL)
+    os._exit(0)

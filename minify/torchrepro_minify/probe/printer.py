@@ -1,0 +1,251 @@
+"""Prints one of Dynamo's graphs as assignments in public torch code.
+
+What plain calls cannot say is approximated: the body of a checkpoint or a custom autograd function is inlined, and the
+result of any other such node becomes an input. The first probe shows whether the fault survived that.
+"""
+
+import builtins
+import functools
+import keyword
+import math
+import operator
+import re
+from typing import Any
+
+import torch
+
+from .internals import graphs
+from .internals.graphs import example
+from .tensors import layout, number_text
+
+_BINARY = {
+    "add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**", "matmul": "@",
+    "and": "&", "or": "|", "xor": "^", "lshift": "<<", "rshift": ">>",
+    "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=",
+}  # fmt: skip
+_UNARY = {"neg": "-", "pos": "+", "invert": "~", "not": "not "}
+_NAMESPACES = ("torch", "torch.linalg", "torch.fft", "torch.special", "torch.nn.init", "torch.nn.functional")
+_INLINED = ("tag_activation_checkpoint", "invoke_subgraph", "autograd_function_apply", "wrap")
+_RESERVED = {"torch", "F", "math", "operator", "fn", *vars(builtins), *keyword.kwlist}
+_SIZE_SOURCE = re.compile(r"(.+)\.(size|stride)\(\)\[(\d+)\]")
+
+
+class UnprintableError(Exception):
+    pass
+
+
+@functools.cache
+def _public_names() -> dict[int, str]:
+    names = {}
+    for path in reversed(_NAMESPACES):
+        module = functools.reduce(getattr, path.split(".")[1:], torch)
+        prefix = "F" if path == "torch.nn.functional" else path
+        for name, value in sorted(vars(module).items(), key=lambda item: item[0] == getattr(item[1], "__name__", "")):
+            preferred = prefix == "torch" and names.get(id(value), "").startswith("F.")
+            if callable(value) and not preferred and (prefix == "torch" or not name.startswith("_")):
+                names[id(value)] = f"{prefix}.{name}"
+    return names
+
+
+def public_name(function: Any) -> str | None:
+    """How code with `import torch` and `import torch.nn.functional as F` names one of torch's functions."""
+    if name := graphs.operator_name(function):
+        return None if graphs.is_foreign_operator(name) else name
+    if id(function) in _public_names():
+        return _public_names()[id(function)]
+    name, module = getattr(function, "__name__", ""), getattr(function, "__module__", None) or ""
+    if getattr(torch.Tensor, name, None) is function:
+        return f"torch.Tensor.{name}"
+    for prefix, holder in (("", builtins), ("math.", math), ("operator.", operator)):
+        if getattr(holder, name, None) is function:
+            return prefix + name
+    if module.startswith("torch.") and not re.search("_functorch|_dynamo", module):
+        holder = functools.reduce(lambda part, step: getattr(part, step, None), module.split(".")[1:], torch)
+        return f"{module}.{name}" if getattr(holder, name, None) is function else None
+    return None
+
+
+class Printer:
+    def __init__(self, module: Any) -> None:
+        self.inputs: list[dict[str, Any]] = []
+        self.steps: list[dict[str, Any]] = []
+        self.approximated: list[str] = []
+        self._values: dict[Any, Any] = {}
+        self._taken = set(_RESERVED)
+        self._outer_grad = self._grad = torch.is_grad_enabled()
+        self._blocks: list[str] = []
+        self._bind_inputs([node for node in module.graph.nodes if node.op == "placeholder"])
+        self.outputs: list[str] = [text for text in graphs.leaves(self._walk(module)) if text in self._taken]
+
+    def _name(self, node: Any) -> str:
+        name = re.sub(r"^(l|g)_|_?(modules|parameters|buffers)_|self_", "_", node.name.lower())
+        name = re.sub("_+", "_", name).strip("_")
+        if not name.isidentifier():
+            name = f"t{name}"
+        while name in self._taken:
+            name += "_"
+        self._taken.add(name)
+        self._values[node] = name
+        return name
+
+    def _bind_inputs(self, nodes: list[Any]) -> None:
+        by_source = {graphs.source_name(node): node for node in nodes}
+        sizes = []
+        for position, node in enumerate(nodes):
+            source, value = graphs.source_name(node), example(node)
+            if (size := _SIZE_SOURCE.fullmatch(source)) and size[1] in by_source:
+                sizes.append((node, size))
+            elif isinstance(value, torch.Tensor | torch.SymInt | torch.SymFloat):
+                shape = value.shape if isinstance(value, torch.Tensor) else ()
+                dynamic = [dim for dim, length in enumerate(shape) if not isinstance(length, int)]
+                described = {"position": position, "source": source, "number": graphs.is_wrapped_number(node)}
+                self.inputs.append({"name": self._name(node), "dynamic": dynamic, **described})
+        for node, size in sizes:
+            self._emit(node, f"{self._values[by_source[size[1]]]}.{size[2]}({size[3]})")
+
+    def _walk(self, module: Any) -> Any:
+        for node in module.graph.nodes:
+            if node.op == "output":
+                return graphs.map_leaves(lambda leaf: self._values.get(leaf, "None"), node.args[0])
+            if change := graphs.context_change(node):
+                self._switch(*change)
+            elif node.op != "placeholder":
+                try:
+                    self._print(module, node)
+                except UnprintableError:
+                    self._stand_in(node)
+        return None
+
+    def _switch(self, kind: str, detail: Any) -> None:
+        if kind == "grad":
+            self._grad = detail
+        elif kind == "enter":
+            self._blocks.append(detail)
+        elif self._blocks:
+            self._blocks.pop()
+
+    def _stand_in(self, node: Any) -> None:
+        value = example(node)
+        if node.op != "get_attr":
+            self.approximated.append(str(getattr(node.target, "__name__", node.target)))
+        if isinstance(value, torch.Tensor) and value.layout == torch.strided and not value.is_nested:
+            described = {**layout(value), "leaf": True}
+            if None not in described["shape"]:
+                self.inputs.append({"name": self._name(node), "stand_in": described})
+
+    def _emit(self, node: Any, code: str, is_statement: bool = False) -> None:
+        grad = [] if self._grad == self._outer_grad else ["torch.enable_grad()" if self._grad else "torch.no_grad()"]
+        value = example(node)
+        self.steps.append({
+            "name": self._name(node),
+            "code": code,
+            "statement": is_statement,
+            "contexts": grad + self._blocks,
+            "origin": graphs.node_stack(node),
+            "counts": isinstance(value, torch.Tensor | tuple | list) and node.target is not operator.getitem,
+        })  # fmt: skip
+
+    def _print(self, module: Any, node: Any) -> None:
+        first = node.args[0] if node.args and isinstance(node.args[0], torch.fx.Node) else None
+        if graphs.is_higher_order(node.target) and node.target.name().startswith(_INLINED) and first is not None:
+            self._inline(module, node, getattr(module, first.target))
+        elif node.target is operator.getitem and isinstance(self._values.get(first), list | tuple):
+            self._values[node] = self._values[first][node.args[1]]
+        elif node.target == "item" and first is not None and graphs.is_wrapped_number(first):
+            self._values[node] = self._values[first]
+        elif node.op == "call_method":
+            self._emit(node, f"{self._text(node.args[0])}.{node.target}({self._arguments(node.args[1:], node.kwargs)})")
+        elif node.op != "call_function":
+            raise UnprintableError
+        elif not self._print_operator(node):
+            if (name := public_name(node.target)) is None:
+                raise UnprintableError
+            self._emit(node, f"{name}({self._arguments(node.args, node.kwargs)})")
+
+    def _inline(self, module: Any, node: Any, body: Any) -> None:
+        parameters = [part for part in body.graph.nodes if part.op == "placeholder"]
+        for parameter, argument in zip(reversed(parameters), reversed(node.args), strict=False):
+            self._values[parameter] = self._text(argument)
+        self.approximated.append(node.target.name())
+        grad = self._grad
+        results = self._walk(body)
+        self._grad = grad
+        self._values[node] = results[0] if node.target.name() == "autograd_function_apply" else results
+
+    def _print_operator(self, node: Any) -> bool:
+        if node.target is getattr:
+            self._emit(node, f"{self._text(node.args[0])}.{node.args[1]}")
+            return True
+        if getattr(node.target, "__module__", None) != "_operator":
+            return False
+        name = node.target.__name__.rstrip("_")
+        if name in ("getitem", "setitem"):
+            place = f"{self._operand(node.args[0])}[{self._index(node.args[1])}]"
+            writes = name == "setitem"
+            self._emit(node, f"{place} = {self._text(node.args[2])}" if writes else place, writes)
+            return True
+        operands = [self._operand(argument) for argument in node.args]
+        if name in _UNARY:
+            self._emit(node, _UNARY[name] + operands[0])
+        elif name in _BINARY:
+            self._emit(node, f" {_BINARY[name]} ".join(operands))
+        elif name[0] == "i" and name[1:] in _BINARY:
+            if isinstance(node.args[0], torch.fx.Node) and isinstance(example(node.args[0]), torch.Tensor):
+                self._emit(node, f" {_BINARY[name[1:]]}= ".join(operands), True)
+                self._values[node] = operands[0]
+            else:
+                self._emit(node, f" {_BINARY[name[1:]]} ".join(operands))
+        else:
+            return False
+        return True
+
+    def _operand(self, value: Any) -> str:
+        text = self._text(value)
+        return f"({text})" if text.startswith("-") else text
+
+    def _arguments(self, args: Any, kwargs: Any) -> str:
+        return ", ".join([*map(self._text, args), *(f"{name}={self._text(value)}" for name, value in kwargs.items())])
+
+    def _index(self, value: Any) -> str:
+        if isinstance(value, tuple) and value:
+            return ", ".join(self._text(v) if isinstance(v, tuple) else self._index(v) for v in value) + "," * (
+                len(value) == 1
+            )
+        if isinstance(value, slice):
+            parts = ["" if part is None else self._text(part) for part in (value.start, value.stop, value.step)]
+            return ":".join(parts if parts[2] else parts[:2])
+        return self._text(value)
+
+    def _text(self, value: Any) -> str:
+        if isinstance(value, torch.fx.Node):
+            if not isinstance(self._values.get(value), str) or self._values[value] == "None":
+                raise UnprintableError
+            return str(self._values[value])
+        if isinstance(value, list):
+            return f"[{', '.join(map(self._text, value))}]"
+        if isinstance(value, tuple):
+            return f"({', '.join(map(self._text, value))}{',' * (len(value) == 1)})"
+        if isinstance(value, slice):
+            return f"slice({self._arguments((value.start, value.stop, value.step), {})})"
+        if isinstance(value, torch.device):
+            return repr(value.type)
+        if isinstance(value, torch.dtype | torch.layout | torch.memory_format):
+            return str(value)
+        if value is None or type(value) in (bool, int, float, complex, str, range):
+            return number_text(value)
+        if value is Ellipsis:
+            return "..."
+        if callable(value) and (name := public_name(value)):
+            return name
+        raise UnprintableError
+
+
+def count_ops(module: Any) -> int:
+    return sum(
+        node.op.startswith("call")
+        and isinstance(example(node), torch.Tensor | tuple | list)
+        and node.target is not operator.getitem
+        for part in module.modules()
+        if hasattr(part, "graph")
+        for node in part.graph.nodes
+    )

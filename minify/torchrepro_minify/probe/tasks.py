@@ -1,0 +1,64 @@
+"""Carries out one plan in this process."""
+
+import importlib
+import os
+import sys
+import threading
+import traceback
+from typing import NoReturn
+
+from .journal import Journal, flush_streams
+from .plan import PLAN_VARIABLE, Plan
+
+TASKS = {
+    "script": (".script", "run_script"),
+    "record": (".program", "record_values"),
+    "compare": (".program", "compare_with_eager"),
+    "trace": (".tracing", "trace_script"),
+    "lift": (".lifting.frames", "lift_frames"),
+    "measure": (".script", "report_measurements"),
+    "find_missing": (".script", "find_missing_modules"),
+    "versions": (".script", "print_versions"),
+    "bisect": (".internals.bisector", "bisect"),
+    "replay": (".internals.dumps", "replay_dump"),
+}
+
+
+def run_and_exit(plan_path: str) -> NoReturn:
+    """Exit as Python would, but without tearing the interpreter down, which costs more than most probes."""
+    plan = Plan.load(plan_path)
+    pid = os.getpid()
+    os.environ.update(plan.env)
+    if plan.mode != "plain":
+        os.environ[PLAN_VARIABLE] = plan_path
+    os.chdir(plan.root)
+    status = 0
+    try:
+        module, function = TASKS[plan.task]
+        getattr(importlib.import_module(module, __package__), function)(plan)
+    except SystemExit as stop:
+        status = stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+        if not isinstance(stop.code, int | None):
+            print(stop.code, file=sys.stderr)
+    except BaseException as error:
+        from .errors import describe_error
+
+        status = 1
+        Journal(plan.folder).write("fatal", error=describe_error(error))
+        traceback.print_exc()
+    if status == 0 and os.getpid() == pid:
+        _wait_for_the_rest()
+    flush_streams()
+    os._exit(status & 0xFF)
+
+
+def _wait_for_the_rest() -> None:
+    for thread in threading.enumerate():
+        # An executor's idle threads end only in the tear-down that is skipped here.
+        idle = thread.name.startswith("ThreadPoolExecutor") or "concurrent.futures" in type(thread).__module__
+        if not thread.daemon and not idle and thread is not threading.current_thread():
+            thread.join()
+    if multiprocessing := sys.modules.get("multiprocessing"):
+        for child in multiprocessing.active_children():
+            if not child.daemon:
+                child.join()

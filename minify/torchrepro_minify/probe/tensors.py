@@ -1,0 +1,83 @@
+"""Tensors as plain descriptions and raw bytes, which run no code when they are read."""
+
+import ctypes
+import hashlib
+import math
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .internals.graphs import concrete
+
+MAX_KEPT_BYTES = 256 * 2**20
+_ALWAYS_KEPT_BYTES = 2**16
+_SAMPLE = 2**20
+
+
+class Keeper:
+    """Describes values, and stores their data by content until its allowance is spent."""
+
+    def __init__(self, folder: str, allowance: int = MAX_KEPT_BYTES) -> None:
+        self.folder = folder
+        self.allowance = allowance
+
+    def describe(self, value: Any, with_data: bool = True) -> dict[str, Any]:
+        if not isinstance(value, torch.Tensor):
+            return {"literal": number_text(concrete(value))}
+        plain = value.detach()
+        return {
+            **layout(value),
+            **spread(plain),
+            "storage": plain.untyped_storage().data_ptr(),
+            "data": self._keep(plain) if with_data else None,
+        }
+
+    def _keep(self, tensor: Any) -> str | None:
+        size = tensor.numel() * tensor.element_size()
+        if size == 0 or size > max(self.allowance, _ALWAYS_KEPT_BYTES):
+            return None
+        self.allowance -= size
+        dense = tensor.resolve_conj().resolve_neg().cpu().contiguous()
+        data = (ctypes.c_char * size).from_address(dense.data_ptr())
+        key = hashlib.sha256(data).hexdigest()[:20]
+        path = Path(self.folder, key)
+        if not path.exists():
+            path.write_bytes(data)
+        return key
+
+
+def number_text(value: Any) -> str:
+    return f'float("{value}")' if isinstance(value, float) and not math.isfinite(value) else repr(value)
+
+
+def layout(tensor: Any) -> dict[str, Any]:
+    return {
+        "shape": [concrete(size) for size in tensor.shape],
+        "stride": [concrete(step) for step in tensor.stride()],
+        "offset": concrete(tensor.storage_offset()),
+        "dtype": str(tensor.dtype).removeprefix("torch."),
+        "device": tensor.device.type,
+        "requires_grad": tensor.requires_grad,
+        "leaf": tensor.is_leaf,
+        "parameter": isinstance(tensor, torch.nn.Parameter),
+    }
+
+
+def spread(tensor: Any) -> dict[str, Any]:
+    """The range of the finite values; for a large float tensor, of the first rows."""
+    if tensor.numel() == 0 or tensor.is_complex():
+        return {}
+    if not tensor.is_floating_point():
+        wide = tensor.to(torch.int64)
+        return {"low": int(wide.min()), "high": int(wide.max())}
+    if tensor.numel() > _SAMPLE:
+        tensor = tensor[: max(1, _SAMPLE * len(tensor) // tensor.numel())]
+    wide = tensor.double()
+    finite = wide[wide.isfinite()]
+    return {"low": float(finite.min()), "high": float(finite.max())} if finite.numel() else {}
+
+
+def load(folder: str, key: str, shape: tuple[int, ...], dtype: Any) -> Any:
+    data = bytearray(Path(folder, key).read_bytes())
+    return torch.frombuffer(data, dtype=dtype).reshape(shape).clone()

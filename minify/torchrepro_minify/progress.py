@@ -1,0 +1,63 @@
+"""The job's clock, its counters and its events."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from torchrepro_minify.contract.events import Event, Step
+
+
+class Progress:
+    def __init__(self, budget: float, emit: Callable[[Event], None], stop: threading.Event) -> None:
+        self.budget, self.stop = budget, stop
+        self.probes = 0
+        self.step_seconds: dict[str, float] = {}
+        self._emit = emit
+        self._started = self._step_started = self._last_event = time.monotonic()
+        self._step: Step = "intake"
+        self._size: dict[str, int] = {}
+        self._lock = threading.Lock()
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    @property
+    def left(self) -> float:
+        return self.budget - self.seconds
+
+    def _send(self, kind: Any, text: str = "") -> None:
+        with self._lock:
+            self._last_event = time.monotonic()
+            seconds = round(self.seconds, 2)
+            self._emit(Event(kind=kind, step=self._step, seconds=seconds, probes=self.probes, text=text, **self._size))
+
+    def close_step(self) -> None:
+        now = time.monotonic()
+        self.step_seconds[self._step] = round(self.step_seconds.get(self._step, 0) + now - self._step_started, 2)
+        self._step_started = now
+
+    def begin(self, step: Step) -> None:
+        self.close_step()
+        self._step = step
+        self._send("step")
+
+    def log(self, text: str) -> None:
+        self._send("log", text)
+
+    def count_probe(self) -> None:
+        with self._lock:
+            self.probes += 1
+        self.tick(0.5)
+
+    def tick(self, interval: float = 5) -> None:
+        if time.monotonic() - self._last_event >= interval:
+            self._send("progress")
+
+    def best(self, text: str, ops: int, lines: int) -> None:
+        self._size = {"ops": ops, "lines": lines}
+        self._send("best", text)
+
+    def published(self) -> None:
+        self._send("published")

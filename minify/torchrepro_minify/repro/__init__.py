@@ -1,0 +1,1 @@
+"""The file that ships: its check, its formatting and its proof."""

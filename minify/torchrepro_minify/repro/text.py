@@ -1,0 +1,70 @@
+"""Completes and formats the text of a candidate."""
+
+import ast
+import re
+import subprocess
+import sys
+
+from ruff.__main__ import find_ruff_bin
+
+_IMPORTS = {
+    name: f"import {name}"
+    for name in "random base64 collections dataclasses enum faulthandler functools math operator os resource sys time types zlib".split()  # noqa: SIM905
+} | {"torch": "import torch", "F": "import torch.nn.functional as F"}
+_FORMAT = ("--isolated", "--no-cache", "--quiet", "--line-length", "100", "--stdin-filename", "repro.py", "-")
+
+
+def bound_names(tree: ast.AST) -> set[str]:
+    """Every name that anything in the tree binds, in any scope."""
+    names = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            names.add(node.id)
+        elif isinstance(node, ast.arg):
+            names.add(node.arg)
+        elif isinstance(node, ast.alias):
+            names.add((node.asname or node.name).partition(".")[0])
+        elif name := getattr(node, "name", None):
+            names.add(name)
+    return names
+
+
+def used_names(tree: ast.AST) -> set[str]:
+    return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
+
+
+def with_imports(text: str) -> str:
+    """Adds the imports that generated lines rely on."""
+    tree = ast.parse(text)
+    missing = used_names(tree) - bound_names(tree)
+    lines = [statement for name, statement in _IMPORTS.items() if name in missing]
+    lines += ["import torch._inductor.config"] * ("torch._inductor.config." in text and "import torch._ind" not in text)
+    lines += ["import torch.fx.experimental._config"] * (
+        "fx.experimental._config." in text and "import torch.fx" not in text
+    )
+    return "\n".join([*lines, text])
+
+
+def formatted(text: str) -> str:
+    for command in (("check", "--select", "I", "--fix-only"), ("format",)):
+        done = subprocess.run([find_ruff_bin(), *command, *_FORMAT], input=text, capture_output=True, encoding="utf-8")
+        text = done.stdout if done.returncode == 0 else text
+    return text
+
+
+def comment(text: str) -> str:
+    """One line of printable characters with no path, and nothing that Python would read as a coding line."""
+    plain = "".join(character if character.isprintable() else " " for character in text)
+    plain = re.sub(r"(?<![\w.])/\S*/", "", re.sub(r"coding[:=]", "coding", " ".join(plain.split())))
+    return f"# {plain[:157] + '...' if len(plain) > 160 else plain}"
+
+
+def count_lines(text: str) -> int:
+    return sum(bool(line.strip()) and not line.lstrip().startswith("#") for line in text.splitlines())
+
+
+def third_party_imports(text: str) -> list[str]:
+    nodes = list(ast.walk(ast.parse(text)))
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
+    return sorted({name.partition(".")[0] for name in names} - sys.stdlib_module_names - {"torch", ""})

@@ -1,0 +1,1 @@
+"""Where a first candidate comes from. The engine picks a route, and falls to the next when it does not verify."""

@@ -1,0 +1,1 @@
+"""Runs plans in the target interpreter, within limits, and reads back what they journaled."""

@@ -1,0 +1,166 @@
+"""One torch environment: its warm parent, and fresh interpreters where a fork will not do."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from torchrepro_minify import probe
+from torchrepro_minify.contract.errors import BadInputError
+from torchrepro_minify.probe.plan import PLAN_VARIABLE, Plan
+from torchrepro_minify.progress import Progress
+from torchrepro_minify.runtime.run import Run, read_processes, read_tail
+from torchrepro_minify.runtime.watch import Limits, Watch
+
+BOOT_FOLDER = str(Path(probe.__file__).parent / "boot")
+REPRO_NAME = "repro.py"
+_CLEAN_VARIABLES = ("PATH", "HOME", "LD_LIBRARY_PATH", "CXX", "CC", "TMPDIR", "CUDA_HOME", "CUDA_VISIBLE_DEVICES")
+_WARM_LEVELS = ("eager", "aot_eager", "inductor")
+
+
+@dataclass(frozen=True)
+class Facts:
+    torch: str
+    python: str
+    cuda: bool
+    cpu_capability: str
+    defaults: dict[str, str]
+    """torch's settings in a clean process."""
+    modules: list[str]
+    """What the warm parent has imported."""
+    toolchain: str
+
+
+class Interpreter:
+    def __init__(self, python: Path, work: Path, progress: Progress, memory: int | None = None) -> None:
+        self.python, self.work, self.progress, self.memory = python, work, progress, memory
+        self.values = work / "values"
+        self.values.mkdir(parents=True, exist_ok=True)
+        self.environment = {name: os.environ[name] for name in _CLEAN_VARIABLES if name in os.environ}
+        self._lock = threading.Lock()
+        self._warmed = -1
+        self._parent: subprocess.Popen[str] | None = None
+
+    def close(self) -> None:
+        if self._parent is not None:
+            self._parent.kill()
+            self._parent.communicate()
+            self._parent = None
+
+    def _probe_environment(self) -> dict[str, str]:
+        return self.environment | {"PYTHONPATH": BOOT_FOLDER, "PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"}
+
+    def _ask(self, *request: Any) -> Any:
+        log = self.work / "parent.log"
+        with self._lock:
+            if self._parent is None:
+                with log.open("wb") as errors:
+                    self._parent = subprocess.Popen(
+                        [self.python, "-c", "from torchrepro_probe.parent import serve; serve()"],
+                        stdin=subprocess.PIPE,
+                        stdout=subprocess.PIPE,
+                        stderr=errors,
+                        cwd=self.values,
+                        env=self._probe_environment(),
+                        text=True,
+                        start_new_session=True,
+                    )
+            assert self._parent.stdin and self._parent.stdout
+            with contextlib.suppress(BrokenPipeError):
+                print(json.dumps(request), file=self._parent.stdin, flush=True)
+            if reply := self._parent.stdout.readline():
+                return json.loads(reply)
+        last_line = read_tail(log).strip().rpartition("\n")[2] or "it ended without a word"
+        if request[0] == "introduce":
+            raise BadInputError(
+                f"{self.python} cannot load torch: {last_line}.", "Name an interpreter with torch 2.11 or later."
+            )
+        raise RuntimeError(f"The warm parent died: {last_line}")
+
+    @cached_property
+    def facts(self) -> Facts:
+        return Facts(**self._ask("introduce"))
+
+    def warm(self, backend: str) -> None:
+        if (level := _WARM_LEVELS.index(backend)) > self._warmed and self.facts:
+            self._ask("warm", backend)
+            self._warmed = level
+
+    def empty_cache(self, folder: Path) -> Path:
+        """An Inductor cache with no graph in it. An earlier probe's entries could fake a fault, or hide one."""
+        if self._warmed == _WARM_LEVELS.index("inductor") and Path(self.facts.toolchain).is_dir():
+            shutil.copytree(self.facts.toolchain, folder, dirs_exist_ok=True)
+        return folder
+
+    @contextlib.contextmanager
+    def _scratch(self) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(dir=self.work, prefix="run-", ignore_cleanup_errors=True) as name:
+            yield Path(name)
+
+    def run(self, plan: Plan, limits: Limits, text: str | None = None, fresh: bool = False) -> Run:
+        """Carry out a plan, on `text` in an empty folder if it is given."""
+        with self._scratch() as folder:
+            if text is not None:
+                plan = replace(plan, root=str(_write_alone(folder, text)), entry=REPRO_NAME)
+            paths = os.pathsep.join(filter(None, [BOOT_FOLDER, plan.env.get("PYTHONPATH")]))
+            env = {"TORCHINDUCTOR_CACHE_DIR": str(folder / "cache"), **plan.env, "PYTHONPATH": paths}
+            plan = replace(plan, folder=str(folder), root=plan.root or str(folder), values=str(self.values), env=env)
+            plan.save(path := folder / "plan.json")
+            if fresh:
+                self.empty_cache(Path(env["TORCHINDUCTOR_CACHE_DIR"]))
+                start = f"from torchrepro_probe.tasks import run_and_exit; run_and_exit({str(path)!r})"
+                variables = self._probe_environment() | env | {PLAN_VARIABLE: str(path)}
+                return self._spawn(["-c", start], folder, folder, variables, limits, self.progress.stop.is_set)
+            pid = self._ask("fork", str(path), str(folder / "output"))
+            return self._watch(pid, folder, limits, self.progress.stop.is_set, lambda: self._ask("reap", pid))
+
+    def run_plainly(self, text: str, limits: Limits, env: Mapping[str, str]) -> Run:
+        """`python repro.py` in an empty folder, with a clean environment, no probe and no cached graph."""
+        with self._scratch() as folder:
+            variables = self.environment | {"TORCHINDUCTOR_CACHE_DIR": str(self.empty_cache(folder / "cache")), **env}
+            return self._spawn([REPRO_NAME], _write_alone(folder, text), folder, variables, limits, lambda: False)
+
+    def _spawn(
+        self, args: list[str], cwd: Path, folder: Path, env: dict[str, str], limits: Limits, stop: Callable[[], bool]
+    ) -> Run:
+        with (folder / "output").open("ab") as output:
+            child = subprocess.Popen(
+                [self.python, *args],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                cwd=cwd,
+                env=env,
+                start_new_session=True,
+            )
+        return self._watch(child.pid, folder, limits, stop, child.wait)
+
+    def _watch(self, pid: int, folder: Path, limits: Limits, stop: Callable[[], bool], reap: Callable[[], int]) -> Run:
+        def interrupted() -> bool:
+            self.progress.tick()
+            return stop()
+
+        started = time.monotonic()
+        watch = Watch(pid, folder, replace(limits, memory=limits.memory or self.memory), interrupted)
+        try:
+            ending = watch.wait()
+        finally:
+            status = reap()
+        output = read_tail(folder / "output") if (folder / "output").exists() else ""
+        seconds = time.monotonic() - started
+        return Run(ending, status if ending == "exit" else None, seconds, output, read_processes(folder), watch.stuck)
+
+
+def _write_alone(folder: Path, text: str) -> Path:
+    (alone := folder / "alone").mkdir()
+    (alone / REPRO_NAME).write_text(text, encoding="utf-8")
+    return alone

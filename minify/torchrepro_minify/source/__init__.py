@@ -1,0 +1,1 @@
+"""Candidates made from the user's own Python."""

@@ -1,0 +1,36 @@
+"""What a pass is given."""
+
+import ast
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from torchrepro_minify.reduce.prober import Evidence
+from torchrepro_minify.reduce.search import Search
+from torchrepro_minify.source.script import Script
+from torchrepro_minify.source.trace import Trace
+
+Change = Callable[[ast.Module, Any], object]
+"""Edits a node of a fresh tree in place, and returns something false to decline."""
+
+
+@dataclass(frozen=True)
+class Work:
+    search: Search[Script, Evidence]
+    trace: Callable[[Script], Trace]
+
+    def sweep(self, propose: Callable[[Script, int, ast.AST], Iterable[Change]]) -> None:
+        """Try the changes that `propose` has for each node, outermost first."""
+
+        def edits(script: Script) -> list[Callable[[], Script | None]]:
+            nodes = enumerate(ast.walk(script.tree()))
+            return [partial(script.edited, i, change) for i, node in nodes for change in propose(script, i, node)]
+
+        self.search.sweep(edits)
+
+    def bind(self, reduce: "Pass") -> Callable[[], None]:
+        return partial(reduce, self)
+
+
+Pass = Callable[[Work], None]
