@@ -155,7 +155,7 @@ class Client:
         return self._connection.request("GET", f"{_path(job)}/artifacts/{quote(name, safe='')}").content
 
     def bundle(self, job: Job | str) -> bytes:
-        """The job's results as one zip, to attach to an issue."""
+        """The job's results and its whole upload, as one zip."""
         return self._connection.request("GET", f"{_path(job)}/bundle.zip").content
 
     def finish(self, job: Job | str) -> Job:
