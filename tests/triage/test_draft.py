@@ -80,7 +80,11 @@ def test_a_repro_that_is_less_than_verified_says_so():
 
 
 def test_a_huge_report_fits_github_and_keeps_the_end_of_its_log():
-    error = {"type": "E", "message": "m" * 99_999, "traceback": "frame\n" * 50_000 + "the cause"}
+    error = {
+        "type": "E",
+        "message": "m" * 99_999,
+        "traceback": 'File "' + "a/" * 99_999 + "\nframe" * 50_000 + "the cause",
+    }
     draft = draft_issue(report(error=error, summary="s " * 99_999), REPRO * 1000, "package==1\n" * 50_000)
     assert len(draft.replace("\n", "\r\n")) <= 65_536
     assert headings(draft, "h3") == FIELDS

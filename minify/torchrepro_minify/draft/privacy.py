@@ -11,7 +11,7 @@ _ROOTED = rf"/(?:{_ROOTS})(?:/+{_SEGMENT})+/?"
 _WINDOWS = rf"(?<!\w)[A-Za-z]:(?:[\\/]+{_SEGMENT})+"
 _PATH = re.compile(
     rf"""(?P<url>https?://[^\s"'<>]+)
-    | (?<=File\ ")[^"\n]*[/\\][^"\n]*(?=")
+    | (?<=File\ ")[^"\n/\\]*[/\\][^"\n]*(?=")
     | (?<=["'])(?:~?/(?={_SEGMENT}/)|[A-Za-z]:\\)[^"'\n]+(?=["'])
     | (?:file://|~|(?<![\w/.)\]>])|(?<=-[IL]))/{_SEGMENT}(?:/+{_SEGMENT})+/?
     | (?<![\w/.)\]>]){_ROOTED} | /(?:home|Users)(?:/+{_SEGMENT})+ | {_WINDOWS}""",
