@@ -1,5 +1,6 @@
 """A job's progress on standard error: one live line on a terminal, plain lines elsewhere."""
 
+import textwrap
 import time
 from types import TracebackType
 from typing import Self
@@ -28,6 +29,16 @@ _SECONDS_BETWEEN_PLAIN_LINES = 15
 def clock(seconds: float) -> str:
     minutes, rest = divmod(int(seconds), 60)
     return f"{minutes}:{rest:02}"
+
+
+def fitted(text: str, console: Console, indent: int = 0) -> str:
+    """`text` for a column that starts at `indent`. Only a terminal gets it wrapped: logs are searched by line."""
+    lines = visible(text).split("\n")
+    if console.is_terminal:
+        width = max(20, console.width - indent)
+        wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+        lines = [piece for line in lines for piece in wrapper.wrap(line)]
+    return ("\n" + " " * indent).join(lines)
 
 
 class Progress:
@@ -69,7 +80,8 @@ class Progress:
             if shrank or event.seconds - self._printed_at >= _SECONDS_BETWEEN_PLAIN_LINES:
                 self._line(event.seconds, _DOING[event.step], event)
         if event.kind == "log":
-            self._print(Text(f"{'' if self._is_live else clock(event.seconds):>7}  {visible(event.text)}", style="dim"))
+            stamp = "" if self._is_live else clock(event.seconds)
+            self._print(Text(f"{stamp:>7}  {fitted(event.text, self._console, 9)}", style="dim"))
 
     def waiting(self, reason: str | None) -> None:
         """Why no events come, or None once they may."""

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.syntax import Syntax
 from rich.text import Text
 
-from torchrepro.cli.progress import clock
+from torchrepro.cli.progress import clock, fitted
 from torchrepro.cli.terminal import FAILED
 from torchrepro.result import Result
 from torchrepro_minify.contract.report import Report, Repro
@@ -41,9 +41,9 @@ def print_summary(result: Result) -> None:
     details = [f"in {report.stage}" if report.stage else "", f"({_BLAME[report.blame]})" if report.blame else ""]
     headline = " ".join(filter(None, [report.verdict, *details]))
     console.print(Text(f"\n{headline}", style=f"bold {_COLOURS.get(report.verdict, 'red')}"))
-    console.print(Text(f"{visible(report.summary)}\n"))
+    console.print(Text(f"{fitted(report.summary, console)}\n"))
     for label, text in _rows(report):
-        console.print(Text.assemble((f"{label:<12}", "bold"), visible(text).replace("\n", f"\n{'':<12}")))
+        console.print(Text.assemble((f"{label:<12}", "bold"), fitted(text, console, 12)))
     if result.repro:
         lines = [line if len(line) < 240 else f"{line[:120]} ..." for line in visible(result.repro).splitlines()]
         more = [f"# ... {len(lines) - _LONGEST_SHOWN} more lines"] if len(lines) > _LONGEST_SHOWN else []
