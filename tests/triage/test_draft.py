@@ -63,6 +63,13 @@ def test_a_signal_is_named_and_its_changing_message_is_not():
     assert issue_title(died) == "[inductor] Abort"
 
 
+def test_a_crash_with_no_graph_is_named_for_torchs_function_and_its_log_has_no_carets():
+    traceback = 'File "/env/site-packages/torch/_dynamo/dicts.py", line 4, in call_method\n  a[0]\n  ~^^^\nIndexError'
+    found = report(stage="dynamo", graph=[], error={"type": "IndexError", "message": "no; b", "traceback": traceback})
+    assert issue_title(found) == "[dynamo] IndexError in `dicts.call_method`: no"
+    assert fences(draft_issue(found, REPRO, ""))[-1].endswith("in call_method\n  a[0]\nIndexError\n")
+
+
 def test_the_users_own_title_wins():
     assert issue_title(report(title=" My model\nbreaks ")) == "My model breaks"
 

@@ -111,6 +111,8 @@ def _log(report: Report) -> str:
         log = report.error.traceback or f"{report.error.type}: {report.error.message}"
     elif report.hang:
         log = "\n".join(frame.rstrip("\n") for frame in report.hang.stack)
+    # The carets under each line of source would take a third of the room.
+    log = "\n".join(line for line in log.split("\n") if not line or line.strip(" ^~"))
     return block(trim_log(log, 10_000, 80)) if log.strip() else "Nothing is raised or logged."
 
 

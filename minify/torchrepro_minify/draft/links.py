@@ -26,4 +26,4 @@ def duplicate_search_url(report: Report) -> str:
     else:
         terms += [_KEYWORDS.get(report.verdict, ""), "compile"]
     plain = re.sub(r"[^\w ]", "", " ".join(terms)).lower().split()
-    return f"{_ISSUES}?" + urlencode({"q": " ".join(["is:issue", *plain])[:250]})
+    return f"{_ISSUES}?" + urlencode({"q": " ".join(["is:issue", *dict.fromkeys(plain)])[:250]})

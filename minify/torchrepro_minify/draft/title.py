@@ -17,6 +17,7 @@ _WRONG = {
 }
 # Linux's numbers, whatever system reads the report.
 _SIGNALS = {4: "Illegal instruction", 6: "Abort", 7: "Bus error", 8: "Floating point exception", 11: "Segfault"}
+_TORCH_FRAME = re.compile(r'\btorch/(?:\w+/){0,8}(\w+)\.py", line \d+, in (\w+)')
 _PLUMBING = {"input", "output", "getitem"}
 
 
@@ -43,7 +44,13 @@ def error_name(error: Error) -> str:
 def error_headline(error: Error) -> str:
     """The first sentence of the message. What a dying process prints changes from run to run, so it has none."""
     first = "" if error.signal is not None else error.message.strip().partition("\n")[0]
-    return re.split(r"(?<=[a-z)]{2})\. (?=[A-Z])", first)[0].rstrip(". :")
+    return re.split(r"(?<=[a-z)]{2})\. (?=[A-Z])|; ", first)[0].rstrip(". :")
+
+
+def _innermost_frame(error: Error) -> str:
+    """Where there is no graph to name, torch's own function tells one IndexError from another."""
+    frames = _TORCH_FRAME.findall(error.traceback)
+    return " in `{}.{}`".format(*frames[-1]) if frames else ""
 
 
 def _written(report: Report) -> str:
@@ -60,7 +67,8 @@ def _symptom(report: Report) -> str | None:
     if report.verdict == "crash" and report.error:
         backward = " in backward" if report.error.phase == "backward" else ""
         headline = error_headline(report.error)
-        return f"{error_name(report.error)}{backward}{on}" + (f": {headline}" if headline else "")
+        where = on or _innermost_frame(report.error)
+        return f"{error_name(report.error)}{backward}{where}" + (f": {headline}" if headline else "")
     if report.verdict == "accuracy":
         wrong = _WRONG[report.accuracy.channel if report.accuracy else "value"]
         return f"{wrong} from {ops} under torch.compile" if ops else f"{wrong} under torch.compile"
