@@ -31,16 +31,22 @@ def run_job(spec: JobSpec, emit: Callable[[Event], None], stop: threading.Event)
     progress.begin("intake")
     if not spec.python.is_file():
         raise BadInputError(f"There is no interpreter at {spec.python}.", "Name a Python that has torch.")
+    interpreter = Interpreter(spec.python.absolute(), spec.work.resolve(), progress, spec.memory_limit)
+    with contextlib.closing(interpreter):
+        return carry_out(spec, interpreter)
+
+
+def carry_out(spec: JobSpec, interpreter: Interpreter) -> Report:
     work = spec.work.resolve()
-    publisher = Publisher(spec.out, progress, [work, spec.input.absolute().parent, spec.python.parent.parent])
-    with contextlib.closing(Interpreter(spec.python.absolute(), work, progress, spec.memory_limit)) as interpreter:
-        if spec.task == "recheck":
-            return _recheck(spec, interpreter, publisher)
-        project = intake.prepare(spec.input, spec.options, work, spec.unpack_limits)
-        case = _case(spec, project, interpreter)
-        if spec.task == "capture":
-            return publisher.publish(packed.pack(case, project, spec.out / "capture.zip"), None, case.artifacts)
-        return _minify(spec, case, project, publisher)
+    private = [work, spec.input.absolute().parent, spec.python.parent.parent]
+    publisher = Publisher(spec.out, interpreter.progress, private)
+    if spec.task == "recheck":
+        return _recheck(spec, interpreter, publisher)
+    project = intake.prepare(spec.input, spec.options, work, spec.unpack_limits)
+    case = _case(spec, project, interpreter)
+    if spec.task == "capture":
+        return publisher.publish(packed.pack(case, project, spec.out / "capture.zip"), None, case.artifacts)
+    return _minify(spec, case, project, publisher)
 
 
 def _case(spec: JobSpec, project: intake.Project, interpreter: Interpreter) -> Case:
@@ -80,7 +86,7 @@ def _minify(spec: JobSpec, case: Case, project: intake.Project, publisher: Publi
     elif finding.failure:
         report = _without_repro(case, report)
     progress.begin("report")
-    report = publisher.publish(report, outcome and outcome.text, case.artifacts)
+    report = publisher.publish(report, outcome.text if outcome else None, case.artifacts)
     if outcome and outcome.proof.verified and spec.options.explain and not progress.stop.is_set():
         progress.begin("explain")
         report = explain(Subject(case, outcome, report, spec.other_runtimes))

@@ -56,7 +56,7 @@ def with_repro(finding: Finding, outcome: Outcome, project: Project) -> Report:
     location = innermost(project, guilty) if draft.guilty else None
     notes = list(report.notes)
     if draft.has_user_data:
-        notes.append("The repro holds values from your own data, because random ones do not show the fault.")
+        notes.append("The repro holds values from your own data. Look at them before you share it.")
     if not reduced.finished:
         notes.append("The search was stopped early, so a smaller repro may exist.")
     if proof.verified and proof.failures < proof.runs:

@@ -19,7 +19,7 @@ _DIFFERENCES = {
         confirm="Set torch._inductor.config.emulate_precision_casts = True, or compare both with a float32 run.",
     ),
     "ties": Difference(
-        cause="Ties: some values are equal, or at a boundary, to within rounding, so an index or a cast can go either way.",
+        cause="Ties: values lie within rounding of each other or of a boundary, so an index or a cast goes either way.",
         confirm="Compare the values that the indices pick, or the values before they are rounded.",
     ),
     "conditioning": Difference(

@@ -75,12 +75,10 @@ def _without_a_symptom(runs: Runs) -> Finding:
         return Finding(no_fault.not_compiled(runs))
     if not compiled.first("call") or compiled.ending in ("hang", "memory") or compiled.lead.position.phase == "compile":
         doing = {"script": "had not reached a compiled call", "compile": "was still compiling"}
-        return Finding(
-            no_fault.inconclusive(
-                f"After {compiled.seconds:.0f} s the script {doing.get(compiled.lead.position.phase, 'was in one long call')}"
-                ", and was cut short. Raise `budget` or `patience`, or make the script get to the fault sooner."
-            )
-        )
+        state = doing.get(compiled.lead.position.phase, "was in one long call")
+        advice = "Raise `budget` or `patience`, or make the script get to the fault sooner."
+        summary = f"After {compiled.seconds:.0f} s the script {state}, and was cut short. {advice}"
+        return Finding(no_fault.inconclusive(summary))
     return Finding(no_fault.healthy(runs))
 
 

@@ -24,7 +24,7 @@ def ablate(subject: Subject) -> dict[str, Any]:
 
 
 def bisect(subject: Subject) -> dict[str, Any]:
-    """The bisector knows only passing and failing, and needs a few dozen runs, so it is for quick and certain faults."""
+    """The bisector needs a few dozen runs that plainly pass or fail, so it is for quick and certain faults."""
     if subject.report.verdict not in ("crash", "accuracy") or subject.report.stage is None:
         return {}
     found = subject.run(Plan(task="bisect"), _BISECT_SECONDS).result

@@ -19,7 +19,7 @@ class Bench:
         """None if the program fails in eager."""
         text = Renderer(program, self.store).for_probe(noting=True)
         result = self.prober.eager(text, Plan(task="record", env=EAGER)).result
-        return result and [{name: value_from(value) for name, value in call.items()} for call in result["calls"]]
+        return [{name: value_from(v) for name, v in call.items()} for call in result["calls"]] if result else None
 
     def mismatches(self, program: Program) -> list[Record]:
         renderer = Renderer(program, self.store)

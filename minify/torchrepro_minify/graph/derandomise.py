@@ -22,7 +22,8 @@ def derandomised(program: Program, bench: Bench) -> Program | None:
     steps = tuple(replace(step, code=re.sub(r"dropout_p=[\w.]+", "dropout_p=0.0", step.code)) for step in program.steps)
     program = replace(program, steps=steps)
     values = bench.values(program)
-    return (values and without(program, {s.name for s in steps if _DRAWS.search(s.op)}, values, keep_live=False)) or None
+    draws = {step.name for step in steps if _DRAWS.search(step.op)}
+    return without(program, draws, values, keep_live=False) if values else None
 
 
 def survives_without_randomness(finding: Finding, interpreter: Interpreter) -> bool:

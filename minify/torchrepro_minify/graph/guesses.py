@@ -7,7 +7,7 @@ from dataclasses import replace
 from torchrepro_minify.diagnose.finding import Finding
 from torchrepro_minify.graph.bench import Bench
 from torchrepro_minify.graph.edits import all_values, only, substituted
-from torchrepro_minify.graph.program import Program, Tensor, Values
+from torchrepro_minify.graph.program import Program, Step, Tensor, Value, Values
 
 _MAX_SURVEY_STEPS, _MAX_SURVEY_ELEMENTS = 400, 2**26
 _WORTH_GUESSING = 4
@@ -29,7 +29,9 @@ def _named_by_the_error(program: Program, finding: Finding) -> list[str]:
 def _taken_apart(program: Program, values: Values) -> tuple[Program, dict[tuple[str, int], str]]:
     """Every step on inputs of its own, all in one function, and the step to which each result belongs."""
     known = all_values(program, values)
-    inputs, columns, steps = [], [], []
+    inputs: list[str] = []
+    columns: list[list[Value]] = []
+    steps: list[Step] = []
     owners: dict[tuple[str, int], str] = {}
     made = [
         dict(zip(program.inputs, call, strict=True)) | found for call, found in zip(program.calls, values, strict=True)

@@ -86,7 +86,8 @@ class Constructors:
             )
         if 0 in stride:
             if tensor.fill == "data":
-                return f"{self._data(tensor)}[{', '.join(':' if step else ':1' for step in stride)}].clone().expand{_sizes(shape)}"
+                window = ", ".join(":" if step else ":1" for step in stride)
+                return f"{self._data(tensor)}[{window}].clone().expand{_sizes(shape)}"
             return (
                 _random(tensor, tuple(size if step else 1 for size, step in zip(shape, stride, strict=True)))
                 + f".expand{_sizes(shape)}"

@@ -77,7 +77,7 @@ def dense_strides(shape: tuple[int, ...], order: tuple[int, ...] | None = None) 
 def value_from(record: Mapping[str, Any]) -> Value:
     if "literal" in record:
         return Number(record["literal"])
-    given = {
+    given: dict[str, Any] = {
         f.name: tuple(v) if isinstance(v := record[f.name], list) else v for f in fields(Tensor) if f.name in record
     }
     return Tensor(**given, fill="data" if record.get("data") else "range")

@@ -7,8 +7,8 @@ from torchrepro_minify.runtime.run import Run
 
 _NO_CUDA = re.compile(
     "not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|from the 'CUDA' backend|NCCL built in|attribute '_cuda_"
-    "|Cannot access accelerator|dummy base class|without ATen_cuda|NCCL is only supported with GPUs|cannot initialize CUDA"
-    r"|torch\.cuda\.is_available\(\)"
+    "|Cannot access accelerator|dummy base class|without ATen_cuda|NCCL is only supported with GPUs"
+    r"|cannot initialize CUDA|torch\.cuda\.is_available\(\)"
 )
 _REWRITES = (
     (re.compile(r"\.cuda\((?:[^()\n]|\([^()\n]*\))*\)"), ".cpu()"),

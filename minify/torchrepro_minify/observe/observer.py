@@ -15,7 +15,10 @@ from torchrepro_minify.runtime.interpreter import Interpreter
 from torchrepro_minify.runtime.run import Run
 from torchrepro_minify.runtime.watch import Limits
 
-_READ_AT_IMPORT = r"TORCH|PYTORCH|INDUCTOR|TRITON|AOT_|ATEN_|OMP_|MKL_|CUDA_|DNNL|ONEDNN|LD_|PYTHON(?!PATH|UNBUFFERED)"
+_READ_AT_IMPORT = (
+    r"TORCH|PYTORCH|INDUCTOR|TRITON|AOT_|ATEN_|OMP_|MKL_|CUDA_|DNNL|ONEDNN|LD_"
+    r"|PYTHON(OPTIMIZE|WARNINGS|MALLOC|DEVMODE|UTF8)"
+)
 _SETS_VARIABLE = re.compile(rf"""(environ(\[|\.setdefault\(|\.update\(\{{?\s*)|putenv\()\s*["']?({_READ_AT_IMPORT})""")
 _GRAPH_CACHES = ("fxgraph", "aotautograd", "dynamo")
 _NOT_INHERITED = ("TORCHREPRO_", "TORCHINDUCTOR_CACHE_DIR", "PYTHONHASHSEED")

@@ -1,20 +1,26 @@
 """The warm parent: imports torch once, then forks a child for each plan. One JSON line asks, one answers."""
 
 import contextlib
+import gc
 import json
 import os
 import platform
 import signal
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
 from .tasks import run_and_exit
 
 
 def _fork(plan_path: str, output: str, private: list[int]) -> int:
-    pid = os.fork()
-    if pid:
-        return pid
+    gc.freeze()  # A collection in the child would touch, and so copy, every page of the parent's.
+    if (pid := os.fork()) == 0:
+        _become_child(plan_path, output, private)
+    return pid
+
+
+def _become_child(plan_path: str, output: str, private: list[int]) -> NoReturn:
+    gc.enable()
     os.setsid()
     for descriptor in private:
         os.close(descriptor)
@@ -50,6 +56,7 @@ def _warm(level: str) -> None:
 
 
 def serve() -> None:
+    gc.disable()  # Imports make little garbage, and looking for it is a good part of their time.
     requests, replies = os.dup(0), os.dup(1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)

@@ -25,6 +25,8 @@ _BINARY = {
 }  # fmt: skip
 _UNARY = {"neg": "-", "pos": "+", "invert": "~", "not": "not "}
 _NAMESPACES = ("torch", "torch.linalg", "torch.fft", "torch.special", "torch.nn.init", "torch.nn.functional")
+_SAME_IN_F = ("pad", "hardswish", "hardsigmoid", "mish", "silu", "relu6", "hardtanh", "glu", "leaky_relu")
+"""Native functions whose public wrappers take the same arguments."""
 _INLINED = ("tag_activation_checkpoint", "invoke_subgraph", "autograd_function_apply", "wrap")
 _RESERVED = {"torch", "F", "math", "operator", "fn", *vars(builtins), *keyword.kwlist}
 _SIZE_SOURCE = re.compile(r"(.+)\.(size|stride)\(\)\[(\d+)\]")
@@ -36,7 +38,7 @@ class UnprintableError(Exception):
 
 @functools.cache
 def _public_names() -> dict[int, str]:
-    names = {}
+    names: dict[int, str] = {}
     for path in reversed(_NAMESPACES):
         module = functools.reduce(getattr, path.split(".")[1:], torch)
         prefix = "F" if path == "torch.nn.functional" else path
@@ -54,6 +56,8 @@ def public_name(function: Any) -> str | None:
     if id(function) in _public_names():
         return _public_names()[id(function)]
     name, module = getattr(function, "__name__", ""), getattr(function, "__module__", None) or ""
+    if module == "torch._C._nn" and name in _SAME_IN_F:
+        return f"F.{name}"
     if getattr(torch.Tensor, name, None) is function:
         return f"torch.Tensor.{name}"
     for prefix, holder in (("", builtins), ("math.", math), ("operator.", operator)):

@@ -40,9 +40,11 @@ def _is_machine_busy() -> bool:
 
 class RaceRecorder(Recorder):
     def run_call(self, chosen: Function, original: Function, args: Any, kwargs: Any) -> Any:
-        if self.call != self.plan.details["call"]:
-            return super().run_call(chosen, original, args, kwargs)
+        if self.call == self.plan.details["call"]:
+            self._race(chosen, original, args, kwargs)
+        return super().run_call(chosen, original, args, kwargs)
 
+    def _race(self, chosen: Function, original: Function, args: Any, kwargs: Any) -> None:
         def run(function: Function) -> None:
             outputs = leaves(function(*args, **kwargs))
             losses = [value.sum() for value in outputs if getattr(value, "requires_grad", False)]

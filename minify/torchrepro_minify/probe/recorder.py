@@ -273,7 +273,7 @@ class Recorder:
                 self.journal.write("differentiated", graph=graph)
             self._move("backward", graph, run)
 
-        for node in {getattr(output, "grad_fn", None) for output in outputs or ()} - {None}:
+        for node in filter(None, {getattr(output, "grad_fn", None) for output in outputs or ()}):
             node.register_prehook(begins)
             if run < 2:
                 node.register_hook(lambda *_gradients: self._note_memory(graph))

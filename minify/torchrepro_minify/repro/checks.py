@@ -16,7 +16,7 @@ def within(contexts: tuple[str, ...], lines: list[str]) -> list[str]:
 
 def time_limit(failure: Failure, compile_arguments: str) -> list[str]:
     return [
-        f"torch.compile(lambda x: x + 1{compile_arguments})(torch.ones(64))  # start-up costs stay out of the time limit",
+        f"torch.compile(lambda x: x + 1{compile_arguments})(torch.ones(64))  # start-up is not timed",
         f"faulthandler.dump_traceback_later({failure.limit:g}, exit=True)",
     ]
 

@@ -6,9 +6,11 @@ from collections.abc import Iterable
 
 from torchrepro_minify.diagnose.finding import Failure
 
-_PLUMBING = frozenset(
-    ["view", "reshape", "permute", "transpose", "t", "contiguous", "clone", "detach", "squeeze", "unsqueeze", "expand", "flatten", "unflatten", "getitem", "size", "to", "float", "double", "half", "bfloat16", "add", "sub", "mul", "truediv", "neg", "pos", "rsub"]
-)
+_PLUMBING = {
+    "view", "reshape", "permute", "transpose", "t", "contiguous", "clone", "detach", "squeeze", "unsqueeze", "expand",
+    "flatten", "unflatten", "getitem", "size", "to", "float", "double", "half", "bfloat16",
+    "add", "sub", "mul", "truediv", "neg", "pos", "rsub",
+}  # fmt: skip
 
 
 def _family(op: str) -> str:

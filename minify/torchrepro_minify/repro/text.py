@@ -5,12 +5,13 @@ import re
 import subprocess
 import sys
 
-from ruff.__main__ import find_ruff_bin
+from ruff.__main__ import find_ruff_bin  # type: ignore[import-untyped]
 
-_IMPORTS = {
-    name: f"import {name}"
-    for name in "random base64 collections dataclasses enum faulthandler functools math operator os resource sys time types zlib".split()  # noqa: SIM905
-} | {"torch": "import torch", "F": "import torch.nn.functional as F"}
+_MODULES = (
+    "base64", "collections", "dataclasses", "enum", "faulthandler", "functools", "math", "operator", "random",
+    "resource", "sys", "time", "types", "zlib", "torch",
+)  # fmt: skip
+_IMPORTS = {name: f"import {name}" for name in _MODULES} | {"F": "import torch.nn.functional as F"}
 _FORMAT = ("--isolated", "--no-cache", "--quiet", "--line-length", "100", "--stdin-filename", "repro.py", "-")
 
 

@@ -57,7 +57,9 @@ class Interpreter:
             self._parent = None
 
     def _probe_environment(self) -> dict[str, str]:
-        return self.environment | {"PYTHONPATH": BOOT_FOLDER, "PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"}
+        # OpenMP threads that spin while they wait make small ops a hundred times slower on a busy machine.
+        waiting = {"OMP_WAIT_POLICY": "PASSIVE"}
+        return self.environment | waiting | {"PYTHONPATH": BOOT_FOLDER, "PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"}
 
     def _ask(self, *request: Any) -> Any:
         log = self.work / "parent.log"

@@ -72,7 +72,9 @@ class Watch:
             os.truncate(output, 0)  # Only its end is ever read.
         for path in self._folder.glob("*.status"):
             pid, position = int(path.stem), Position.read(path)
-            if position.phase == "compile" or (position.phase != "script" and now - position.since > 1) or (position.call and self._last_compile is None):
+            # The first run of a backward graph compiles too, which shows only as a long call.
+            is_busy = position.phase == "compile" or (position.phase != "script" and now - position.since > 1)
+            if is_busy or (position.call and self._last_compile is None):
                 self._last_compile = now
             if position.phase != "script" and pid in self._tree and self._has_hung(pid, position, now):
                 self._sample(pid)

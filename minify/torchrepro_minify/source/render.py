@@ -36,9 +36,9 @@ def _watched(tree: ast.Module, found: Divergence) -> tuple[ast.stmt, str] | None
         if isinstance(node, ast.Call) and (node.lineno, node.end_lineno) == (first, last)
     ]
     call = next((node for node in calls if (node.col_offset, node.end_col_offset) == (start, end)), None)
-    statements = [node for node in ast.walk(tree) if isinstance(node, ast.stmt) and call in ast.walk(node)]
-    if call is None or not statements:
+    if call is None:
         return None
+    statements = [node for node in ast.walk(tree) if isinstance(node, ast.stmt) and call in ast.walk(node)]
     statement, name = statements[-1], "result"
     if isinstance(statement, ast.Assign) and statement.value is call and isinstance(statement.targets[0], ast.Name):
         name = statement.targets[0].id
@@ -111,7 +111,7 @@ def render(script: Script, failure: Failure, divergence: Divergence | None, fina
     if not final and not is_measured:
         return script.text
     statements = script.tree().body
-    imports = [node for node in statements if isinstance(node, ast.Import | ast.ImportFrom)]
+    imports: list[ast.stmt] = [node for node in statements if isinstance(node, ast.Import | ast.ImportFrom)]
     rest = [node for node in statements if node not in imports]
     lead = (
         _seeds(script) if failure.kind != "recompile" and not (failure.stage == "dynamo" and failure.signature) else []

@@ -51,7 +51,7 @@ class Script:
     def size(self) -> tuple[float, ...]:
         tree = self.tree()
         numbers = [node.value for node in ast.walk(tree) if isinstance(node, ast.Constant) and type(node.value) is int]
-        return weight(tree), sum(numbers), len(self.text)  # type: ignore[arg-type]
+        return weight(tree), sum(numbers), len(self.text)
 
     @cached_property
     def undefined(self) -> frozenset[str]:

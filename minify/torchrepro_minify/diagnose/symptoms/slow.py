@@ -1,5 +1,7 @@
 """After warm-up, compiled takes at least 3 times as long as eager and 1 ms more; asked for by name, any clear loss."""
 
+from typing import Any
+
 from torchrepro_minify.contract.report import Report
 from torchrepro_minify.diagnose.finding import Failure, Finding, Setup, captures_of
 from torchrepro_minify.diagnose.places import innermost
@@ -21,7 +23,7 @@ def is_slow(eager: float, compiled: float, ratio: float) -> bool:
 
 
 def _suspect(runs: Runs, ratio: float) -> tuple[str, int] | None:
-    """The function that loses most between the two runs, and one of its calls. These times are too rough to judge by."""
+    """The function that loses most between the two runs, and a call of it. These times are too rough to judge by."""
     compiled, eager = steady_calls(runs.compiled.lead), steady_calls(runs.eager.lead)
     losses = []
     for name, calls in compiled.items():
@@ -48,7 +50,7 @@ def examine(runs: Runs) -> Finding | None:
     if race is None or not is_slow(race["eager"], race["compiled"], ratio):
         return None
     measured = {"eager_ms": round(race["eager"] * 1e3, 3), "compiled_ms": round(race["compiled"] * 1e3, 3)}
-    caller = next((record["caller"] for record in process.all("function") if record["name"] == name), [])
+    caller: list[Any] = next((record["caller"] for record in process.all("function") if record["name"] == name), [])
     report = Report(
         verdict="slow",
         blame="torch",
@@ -59,7 +61,7 @@ def examine(runs: Runs) -> Finding | None:
     )
     fastest: dict[int, float] = {}
     for record in process.all("run"):
-        fastest[record["graph"]] = min(record["seconds"], fastest.get(record["graph"], record["seconds"]))
+        fastest[record["graph"]] = min(record["seconds"], fastest.get(record["graph"], float("inf")))
     graphs = [
         c for graph in sorted(fastest, key=lambda graph: -fastest[graph])[:2] for c in captures_of(process, graph)
     ]

@@ -18,7 +18,7 @@ def _is_reached(work: Work, candidate: Program) -> bool:
 
 
 def halve(work: Work) -> None:
-    """Keep the first, the last or the middle half. Unlike a bisection of the whole, each probe is cheaper than the last."""
+    """Keep the first, the last or the middle half. Unlike in a bisection, each probe is cheaper than the last."""
     while work.best.ops > 2 * _FEW:
         program, values, names = work.best, work.values, _ops(work.best)
         half, quarter = (len(names) + 1) // 2, len(names) // 4

@@ -112,7 +112,7 @@ def _is_random(node: Any) -> bool:
         return rate != 0 and training is not False
     if "attention" in name:
         return bool(node.kwargs.get("dropout_p", (*node.args, 0, 0, 0, 0, 0)[4]))
-    packet = getattr(torch.ops.aten, name.partition(".")[0], None)
+    packet: Any = getattr(torch.ops.aten, name.partition(".")[0], None)
     overloads = [getattr(packet, overload) for overload in packet.overloads()] if hasattr(packet, "overloads") else []
     return "gumbel" in name or any(torch.Tag.nondeterministic_seeded in overload.tags for overload in overloads)
 

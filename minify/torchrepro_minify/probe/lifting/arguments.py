@@ -5,7 +5,8 @@ from typing import Any
 from .copier import Copier
 from .literals import NoLiteralError
 
-_DEFAULTS = {"fullgraph": False, "backend": "inductor", "mode": "default", "disable": False}
+_DEFAULTS = {"backend": "inductor", "mode": "default", "dynamic": None}
+"""Every other argument is off by default."""
 
 
 def compile_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -13,7 +14,7 @@ def compile_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
     copier = Copier(None)
     texts = {}
     for name, value in arguments.items():
-        if value is not None and value != _DEFAULTS.get(name) and name != "name":
+        if value is not None and value != _DEFAULTS.get(name, False) and name != "name":
             try:
                 texts[name] = copier.express(value, name)
             except NoLiteralError:

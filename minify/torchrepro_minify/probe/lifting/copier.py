@@ -109,8 +109,8 @@ class Copier:
         return module.__name__
 
     def _imported(self, value: Any) -> str | None:
-        if isinstance(value, type) and getattr(torch.nn, value.__name__, None) is value:
-            return f"torch.nn.{value.__name__}"
+        if getattr(torch.nn, layer := getattr(value, "__name__", ""), ...) is value:
+            return f"torch.nn.{layer}"
         if name := public_name(value):
             return re.sub(r"^F\.", "torch.nn.functional.", name)
         module, path = getattr(value, "__module__", None), getattr(value, "__qualname__", "<")
@@ -215,7 +215,7 @@ class Copier:
             bases.append(self.express(outside))
         body: list[str] = []
         is_record = dataclasses.is_dataclass(kind)
-        if is_record:
+        if dataclasses.is_dataclass(kind):
             body += [f"{field.name}: object = None" for field in dataclasses.fields(kind)]
         for attribute, (base, member, function) in self._methods(kind).items():
             if base is kind and isinstance(definition := self._definition(function), ast.FunctionDef):

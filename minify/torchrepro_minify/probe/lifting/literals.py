@@ -92,5 +92,5 @@ def literal(value: Any, text_of: Callable[[Any], str] | None = None) -> str:
         items = ", ".join(map(part, value))
         if isinstance(value, tuple):
             return f"({items}{',' * (len(value) == 1)})"
-        return {list: f"[{items}]", set: f"set([{items}])"}.get(kind, f"collections.deque([{items}])")
+        return f"[{items}]" if kind is list else f"{'set' if kind is set else 'collections.deque'}([{items}])"
     raise NoLiteralError

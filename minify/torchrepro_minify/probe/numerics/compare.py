@@ -7,6 +7,7 @@ ties and the near-integers that one unit misses.
 
 import contextlib
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,7 +20,7 @@ from .sides import Call, Key
 NOISE_BELOW, FAULT_ABOVE = 30, 1000
 """Error over noise. Between the two, only an error above `_VISIBLE` of the largest value counts."""
 _VISIBLE = 1e-3
-_NARROW_RUNS, _WIDE_RUNS, _WIDE_ULPS, _WIDE_MARGIN = 3, 6, 16, 3
+_NARROW_RUNS, _WIDE_RUNS, _WIDE_ULPS, _MARGIN = 3, 6, 16, 3
 _DEFAULT_TOLERANCES = {"float16": (1e-3, 1e-5), "bfloat16": (1.6e-2, 1e-5), "float64": (1e-7, 1e-7)}
 _Results = dict[Key, Any]
 
@@ -102,9 +103,7 @@ def _jittered(call: Call, eager: Callable[..., Any], runs: int, ulps: int) -> It
     for seed in range(runs):
         # Moved values can be out of an op's domain, an index for one.
         with contextlib.suppress(RuntimeError, IndexError, ValueError):
-            with Jitter(seed + ulps, ulps).context():
-                results = call.run(eager)
-            yield results
+            yield call.run(eager, Jitter(seed // 2 + ulps, ulps, mirrored=bool(seed % 2)).context)
 
 
 def _spread(moved: Any, actual: Any, expected: Any) -> float:
@@ -138,29 +137,32 @@ class _Test:
         return _spread(results[gap.key], self.actual[gap.key], expected)
 
     def against_jitter(self, runs: int, ulps: int) -> None:
+        """The noise is the least spread: a run in which one ReLU tips over must not excuse thirty times as much."""
+        spreads: dict[Key, list[float]] = defaultdict(list)
         for results in _jittered(self.call, self.eager, runs if self._open() else 0, ulps):
             for gap in self._open():
-                moved = self._moved(results, gap)
-                if ulps == 1:
-                    gap.noise = max(gap.noise, moved)
-                if gap.error <= _WIDE_MARGIN * moved or not gap.stands_out:
+                spreads[gap.key].append(moved := self._moved(results, gap))
+                if gap.error <= _MARGIN * moved:
                     self._excuse(gap, "ties" if ulps > 1 or gap.size == 0 else "conditioning", moved)
             if not self._open():
                 return
+        for gap in self._open() if ulps == 1 else ():
+            gap.noise = max(gap.noise, min(spreads[gap.key], default=0))
+            if not gap.stands_out:
+                self._excuse(gap, "conditioning", gap.noise)
 
     def against_float64(self) -> None:
         if not self._open() or self.call.is_random:  # Another dtype draws other random numbers.
             return
         try:
-            with in_float64():
-                exact = self.call.run(self.eager, widened)
+            exact = self.call.run(self.eager, in_float64, widened)
         except (RuntimeError, IndexError, ValueError, TypeError):
             return
         for gap in self._open():
             truth = exact.get(gap.key)
             if truth is not None:
                 eager_error = _distance(self.expected[gap.key], truth)
-                if eager_error and _distance(self.actual[gap.key], truth) <= _WIDE_MARGIN * eager_error:
+                if eager_error and _distance(self.actual[gap.key], truth) <= _MARGIN * eager_error:
                     self._excuse(gap, "precision", eager_error)
 
     def random_keys(self) -> set[Key]:

@@ -27,9 +27,10 @@ def _converted(value: Any, dtype: Any, copy: bool = False) -> Any:
 
 
 def widened(value: Any) -> Any:
-    if isinstance(value, torch.Tensor) and value.dtype in _WIDER and value.dim() + value.requires_grad > 0:
-        return value.detach().to(_WIDER[value.dtype]).requires_grad_(value.requires_grad)
-    return _converted(value, torch.float64)
+    if isinstance(value, torch.Tensor) and value.dtype in _WIDER:
+        wide = value.detach().to(_WIDER[value.dtype]).requires_grad_(value.requires_grad)
+        return wide if value.is_leaf else wide.clone()
+    return value
 
 
 @contextlib.contextmanager
@@ -54,7 +55,9 @@ class Jitter:
     huge spread would hide real faults. An op is exact if it gives the same at another precision.
     """
 
-    def __init__(self, seed: int, ulps: int) -> None:
+    def __init__(self, seed: int, ulps: int, mirrored: bool) -> None:
+        """A run and its `mirrored` twin move each element in opposite directions, so one of them tips any tie."""
+        self._direction = -1 if mirrored else 1
         self._random = torch.Generator().manual_seed(seed)
         self._ulps = ulps
 
@@ -100,4 +103,6 @@ class Jitter:
         value.data.copy_(torch.where(wide.isfinite() & (wide != 0), moved, wide))
 
     def _signs(self, like: Any) -> Any:
-        return (torch.randint(2, like.shape, generator=self._random, device="cpu") * 2 - 1).to(like.device)
+        return (torch.randint(2, like.shape, generator=self._random, device="cpu") * 2 - 1).to(
+            like.device
+        ) * self._direction

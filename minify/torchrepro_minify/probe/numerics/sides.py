@@ -44,8 +44,13 @@ class Call:
     is_random: bool = False
 
     def run(
-        self, function: Callable[..., Any], convert: Callable[[Any], Any] | None = None, seed: int | None = None
+        self,
+        function: Callable[..., Any],
+        context: Callable[[], Any] = contextlib.nullcontext,
+        convert: Callable[[Any], Any] | None = None,
+        seed: int | None = None,
     ) -> dict[Key, Any]:
+        """`context` surrounds the function and its backward pass, but not the copying or the cotangents."""
         arguments = clone_arguments(self.arguments, self.mutated)
         copies = [convert(value) for value in arguments] if convert else arguments
         wanted = {i: value for i, value in enumerate(copies) if getattr(value, "requires_grad", False)}
@@ -55,13 +60,14 @@ class Call:
             set_random_state(self.state)
             if seed is not None:
                 torch.manual_seed(seed)
-            outputs = leaves(function(*copies))
+            with context():
+                outputs = leaves(function(*copies))
             self.is_random |= not all(map(torch.equal, random_state(), self.state)) and seed is None
             found: dict[Key, Any] = {("value", i): _snapshot(value) for i, value in enumerate(outputs)}
             found |= {("mutation", i): _snapshot(value) for i, value in enumerate(copies) if self._may_change(i, value)}
             sources = [outputs[i] for i in self.differentiated if getattr(outputs[i], "requires_grad", False)]
             if sources and edges:
-                gradients = self._gradients(sources, edges)
+                gradients = self._gradients(sources, edges, context)
                 for (i, value), gradient in zip(wanted.items(), gradients, strict=True):
                     found["gradient", i] = torch.zeros_like(value) if gradient is None else gradient
         return found
@@ -71,7 +77,7 @@ class Call:
             self.mutated is None or position in self.mutated or _is_small(value)
         )
 
-    def _gradients(self, sources: list[Any], edges: list[Any]) -> Any:
+    def _gradients(self, sources: list[Any], edges: list[Any], context: Callable[[], Any]) -> Any:
         generator = torch.Generator().manual_seed(0)
         cotangents = [
             torch.ones_like(source)
@@ -79,7 +85,7 @@ class Call:
             else torch.randn(source.shape, generator=generator, dtype=torch.float32, device="cpu").to(source)
             for source in sources
         ]
-        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False), context():
             return torch.autograd.grad(sources, edges, cotangents, allow_unused=True)
 
 

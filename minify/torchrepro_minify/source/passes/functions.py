@@ -88,7 +88,7 @@ def _inline(tree: ast.Module, function: ast.FunctionDef) -> bool:
     if (given := _bindings(function, call, receiver if owner else None)) is None:
         return False
     stored = {name for part in function.body for name in bound_names(part)}
-    direct = {
+    direct: dict[str, ast.expr] = {
         n: v for n, v in given.items() if n not in stored and isinstance(v, ast.Name | ast.Constant | ast.Attribute)
     }
     body = [ast.parse(f"{name} = {ast.unparse(value)}").body[0] for name, value in given.items() if name not in direct]

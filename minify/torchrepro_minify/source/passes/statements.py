@@ -102,6 +102,21 @@ def _plain_rounds(tree: ast.Module, node: ast.For, rounds: int) -> bool:
     return True
 
 
+def _fewer_rounds(_tree: ast.Module, node: ast.For, rounds: int) -> bool:
+    node.iter = ast.parse(f"range({rounds})", mode="eval").body
+    return True
+
+
+def shorten_loops(work: Work) -> None:
+    """First of all, since a training loop is most of what each later probe would cost."""
+
+    def propose(_script: Script, _position: int, node: ast.AST) -> Iterator[Change]:
+        if isinstance(node, ast.For) and ast.unparse(node.iter).startswith("range("):
+            yield from (partial(_fewer_rounds, rounds=rounds) for rounds in (1, 3, 10))
+
+    work.sweep(propose)
+
+
 def _keep_the_call(tree: ast.Module, node: Any) -> bool:
     return node.value is not None and replace_node(tree, node, ast.Expr(node.value))
 

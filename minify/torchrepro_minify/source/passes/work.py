@@ -1,6 +1,7 @@
 """What a pass is given."""
 
 import ast
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -21,10 +22,15 @@ class Work:
     trace: Callable[[Script], Trace]
 
     def sweep(self, propose: Callable[[Script, int, ast.AST], Iterable[Change]]) -> None:
-        """Try the changes that `propose` has for each node, outermost first."""
+        """Try the changes that `propose` has for each node, from the end of the file up.
+
+        Callers stand after what they call, and taking a call away takes all that only it used.
+        """
 
         def edits(script: Script) -> list[Callable[[], Script | None]]:
-            nodes = enumerate(ast.walk(script.tree()))
+            nodes = sorted(
+                enumerate(ast.walk(script.tree())), key=lambda pair: -getattr(pair[1], "end_lineno", math.inf)
+            )
             return [partial(script.edited, i, change) for i, node in nodes for change in propose(script, i, node)]
 
         self.search.sweep(edits)

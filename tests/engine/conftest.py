@@ -1,0 +1,85 @@
+"""One warm parent serves every engine test. TORCHREPRO_TEST_PYTHON names another torch environment to test."""
+
+import os
+import shutil
+import sys
+import textwrap
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from torchrepro_minify import intake
+from torchrepro_minify.contract.options import JobOptions
+from torchrepro_minify.contract.report import Report
+from torchrepro_minify.contract.spec import JobSpec, UnpackLimits
+from torchrepro_minify.diagnose.verdict import diagnose
+from torchrepro_minify.job import carry_out
+from torchrepro_minify.observe.observer import Observer
+from torchrepro_minify.progress import Progress
+from torchrepro_minify.runtime.interpreter import Interpreter
+
+PYTHON = Path(os.environ.get("TORCHREPRO_TEST_PYTHON", sys.executable))
+
+
+@pytest.fixture(scope="session")
+def warm_parent(tmp_path_factory):
+    interpreter = Interpreter(PYTHON, tmp_path_factory.mktemp("parent"), None)
+    yield interpreter
+    interpreter.close()
+
+
+@pytest.fixture
+def compiler():
+    if shutil.which("g++") is None and not os.environ.get("CI"):
+        pytest.skip("needs g++")
+
+
+@dataclass
+class Engine:
+    interpreter: Interpreter
+    folder: Path
+    on_event = staticmethod(lambda event: None)
+
+    def __post_init__(self):
+        self.stop = threading.Event()
+        self.events = []
+        self.jobs = 0
+
+    def _start(self, source, options):
+        self.jobs += 1
+        work = self.folder / f"job{self.jobs}"
+        work.mkdir()
+        self.out = work / "out"
+        if isinstance(source, str):
+            (self.folder / "train.py").write_text(textwrap.dedent(source).lstrip("\n"))
+            source = self.folder / "train.py"
+        options = JobOptions(**{"explain": False, **options})
+        self.interpreter.work, self.interpreter.memory = work, None
+        self.interpreter.progress = Progress(options.budget, self._record, self.stop)
+        return source, work, options
+
+    def _record(self, event):
+        self.events.append(event)
+        self.on_event(event)
+
+    def diagnose(self, source, memory=None, **options) -> Report:
+        source, work, options = self._start(source, options)
+        self.interpreter.memory = memory
+        project = intake.prepare(source, options, work, UnpackLimits())
+        return diagnose(Observer(project, options, self.interpreter)).report
+
+    def run(self, source, task="minify", **options) -> Report:
+        source, work, options = self._start(source, options)
+        spec = JobSpec(task=task, input=source, out=self.out, work=work, python=PYTHON, options=options)
+        return carry_out(spec, self.interpreter)
+
+    @property
+    def repro(self):
+        return (self.out / "repro.py").read_text()
+
+
+@pytest.fixture
+def engine(warm_parent, tmp_path):
+    return Engine(warm_parent, tmp_path)

@@ -1,0 +1,81 @@
+"""What counts as the same failure, and whose fault it is."""
+
+import pytest
+
+from torchrepro_minify.contract.report import Error, Report
+from torchrepro_minify.diagnose.blame import blame_for
+from torchrepro_minify.diagnose.finding import Failure
+from torchrepro_minify.diagnose.identity import signature_of
+from torchrepro_minify.diagnose.users_log import held_against_log
+from torchrepro_minify.repro.fingerprint import fingerprint
+from torchrepro_minify.repro.text import comment
+
+
+def error(message, kind="RuntimeError", function="lower"):
+    return {"type": kind, "message": message, "frames": [["/env/torch/_inductor/ir.py", 10, function, "raise"]]}
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ("size 3==4 at dim=1; size 5==6 at dim=2", "size 7==8 at dim=0"),
+        ("'buf12'", "'buf0'"),
+        ("bad input (FakeTensor(..., size=(2, s0)),) for l_x_", "bad input (FakeTensor(..., size=(9,)),) for l_y_"),
+        ("build failed\n\n/tmp/a/k.cpp:10:3: error: no match", "build failed\n\n/tmp/b/q.cpp:99:1: error: no match"),
+    ],
+)
+def test_sizes_paths_and_generated_names_do_not_tell_crashes_apart(left, right):
+    assert signature_of(error(left)) == signature_of(error(right))
+
+
+def test_type_frame_op_and_wording_do():
+    text = "wrong stride\nError in op: torch.ops.aten.max_pool2d.default"
+    others = [
+        error(text, "KeyError"),
+        error(text, function="fuse"),
+        error(text.replace("max", "avg")),
+        error("too big"),
+    ]
+    assert signature_of(error(text)) not in map(signature_of, others)
+
+
+@pytest.mark.parametrize(
+    ("kind", "message", "blame"),
+    [
+        ("AssertionError", "wrong stride\nError in op: torch.ops.aten.add.Tensor", "torch"),
+        ("AssertionError", "wrong stride\nError in op: torch.ops.mine.blur.default", "usage"),
+        ("RuntimeError", "accessing tensor output of CUDAGraphs that has been overwritten by a later run", "usage"),
+        ("Unsupported", "Attempted to call function marked as skipped", "limitation"),
+        ("Unsupported", "Missing source\n  Hint: This is likely to be a Dynamo bug.", "torch"),
+    ],
+)
+def test_blame(kind, message, blame):
+    found, advice = blame_for(error(message, kind))
+    assert (found, bool(advice)) == (blame, blame != "torch")
+
+
+def test_a_wrong_result_is_known_by_its_ops_and_not_their_rank_or_the_views_around_them():
+    failure = Failure("accuracy", "inductor", channel="gradient")
+    assert fingerprint(failure, ["avg_pool1d"]) == fingerprint(failure, ["permute", "avg_pool2d"])
+    assert fingerprint(failure, ["avg_pool1d"]) != fingerprint(failure, ["max_pool1d"])
+
+
+def test_a_message_stays_one_comment():
+    text = comment("a\rimport os\x0c\x1b[31m coding: rot13 /home/ann/x.py")
+    assert text == "# a import os [31m coding rot13 x.py"
+
+
+CRASH = Report(verdict="crash", summary="It raises.", error=Error(type="KeyError", message="no such buffer 'buf3'"))
+
+
+def test_a_log_of_the_same_fault_is_confirmed():
+    log = "Traceback:\ntorch._inductor.exc.InductorError: KeyError: no such buffer 'buf9'\nPyTorch version: 2.12.0"
+    report = held_against_log(CRASH, log, "2.13.0+cpu")
+    assert report.verdict == "crash"
+    assert "torch 2.12.0" in report.notes[0]
+
+
+def test_a_log_of_another_fault_makes_the_verdict_inconclusive():
+    report = held_against_log(CRASH, "RuntimeError: Triton Error [CUDA]: out of resources", "2.13.0")
+    assert (report.verdict, report.side_findings[0].verdict) == ("inconclusive", "crash")
+    assert "out of resources" in report.summary

@@ -1,0 +1,41 @@
+"""The private torch names that the probe relies on, so that a release which moves one is named here."""
+
+import pytest
+
+from torchrepro_minify.probe.plan import Plan
+from torchrepro_minify.runtime.watch import Limits
+
+NAMES = """
+torch:_TorchCompileInductorWrapper.__call__
+torch:_TorchCompileWrapper.__call__
+torch:_C._dynamo.eval_frame.get_eval_frame_callback
+torch:_C._functorch.peek_interpreter_stack
+torch:_C._functorch.is_functorch_wrapped_tensor
+torch._guards:TracingContext.try_get
+torch.autograd:_engine_run_backward
+torch._dynamo:maybe_mark_dynamic
+torch._dynamo.config:fail_on_recompile_limit_hit
+torch._dynamo.config:debug_dir_root
+torch._dynamo.convert_frame:_compile
+torch._dynamo.convert_frame:exceeds_recompile_limit
+torch._dynamo.convert_frame:get_and_maybe_log_recompilation_reasons
+torch._dynamo.debug_utils:InputReader
+torch._dynamo.eval_frame:_TorchDynamoContext.__call__
+torch._dynamo.eval_frame:_stance.stance
+torch._dynamo.eval_frame:innermost_fn
+torch._dynamo.eval_frame:skip_code
+torch._dynamo.exc:RestartAnalysis
+torch._inductor.codecache:PyCodeCache.load_by_key_path
+torch._inductor.compiler_bisector:CompilerBisector.in_process_cache
+torch._inductor.config:_config
+torch._inductor.cpu_vec_isa:pick_vec_isa
+torch._inductor.runtime.cache_dir_utils:default_cache_dir
+torch._inductor.utils:clear_caches
+""".split()  # noqa: SIM905
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_torch_still_has(name, engine):
+    engine._start("", {})
+    run = engine.interpreter.run(Plan(), Limits(120), f"import pkgutil\npkgutil.resolve_name({name!r})")
+    assert run.passed, run.output

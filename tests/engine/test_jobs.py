@@ -1,0 +1,141 @@
+"""Whole jobs, down to a repro that a fresh interpreter has verified."""
+
+import json
+import shutil
+import zipfile
+
+import pytest
+
+from tests.engine.scripts import TWO_FAULTS, replacing, training
+from torchrepro_minify.contract.errors import BadInputError
+
+INJECTED = """
+    import torch
+    import torch._inductor.config
+
+    torch._inductor.config.{backend}.inject_relu_bug_TESTING_ONLY = "{fault}"
+    torch._dynamo.config.capture_scalar_outputs = True
+
+    @torch.compile
+    def fn(x):
+        return (x.sin() * 2).relu().cos()
+
+    print(fn(torch.randn(20, 20, device="{device}")))
+"""
+
+
+def test_a_script_with_two_faults_gives_a_repro_of_the_one_that_it_hit(engine):
+    report = engine.run(training(TWO_FAULTS))
+    assert (report.verdict, report.repro.verified, report.repro.route, report.repro.ops) == ("crash", True, "graph", 1)
+    assert "return x.cumsum(-1)" in engine.repro
+    assert "cumsum" in report.excerpts[0].text.splitlines()[report.location.line - report.excerpts[0].start.line]
+    assert str(engine.folder) not in engine.repro + (engine.out / "issue.md").read_text()
+
+
+def test_stopping_gives_the_best_repro_so_far(engine):
+    engine.on_event = lambda event: event.kind == "best" and engine.stop.set()
+    report = engine.run(training(TWO_FAULTS))
+    assert report.repro.verified
+    assert report.repro.ops > 1
+    assert any("stopped early" in note for note in report.notes)
+
+
+def test_a_wrong_gradient_ends_in_assert_close(engine):
+    report = engine.run(training(replacing("torch.erf", "return args[0].erf().detach() + args[0] - args[0].detach()")))
+    assert (report.repro.verified, report.repro.ops, report.repro.has_user_data) == (True, 1, False)
+    assert engine.repro.splitlines()[-1] == "torch.testing.assert_close(actual, expected)"
+
+
+def test_a_fault_that_needs_one_value_keeps_it(engine):
+    source = training(replacing("torch.erf", "return args[0].erf() + (args[0] == 7.25)")).partition("class Net")[0]
+    source += (
+        "x = torch.randn(40, 30)\nx[31, 7] = 7.25\ntorch.compile(lambda x: torch.erf(x).sum(0), backend=backend)(x)"
+    )
+    report = engine.run(source)
+    assert report.repro.verified
+    assert "7.25" in engine.repro.rpartition("def fn")[2]
+    assert len(engine.repro) < 1000
+
+
+def test_a_limitation_inside_a_package_is_lifted_out_of_it(engine):
+    package = engine.folder / "project"
+    (package / "layers").mkdir(parents=True)
+    (package / "layers" / "__init__.py").write_text(
+        "import torch\n\nclass Gate(torch.nn.Module):\n    limit = 3\n\n    def forward(self, x):\n"
+        "        x = x.exp()\n        if x.sum() > self.limit:\n            x = -x\n        return x\n"
+    )
+    (package / "main.py").write_text(
+        "import torch\nfrom layers import Gate\nmodel = torch.nn.Sequential(torch.nn.Linear(4, 4), Gate())\n"
+        "torch.compile(model, fullgraph=True, backend='eager')(torch.ones(4))\n"
+    )
+    report = engine.run(package, entry="main.py")
+    assert (report.stage, report.blame, report.repro.route, report.repro.verified) == (
+        "dynamo",
+        "limitation",
+        "source",
+        True,
+    )
+    assert (report.location.file, report.location.line) == ("layers/__init__.py", 8)
+    assert report.repro.lines <= 6
+
+
+def test_a_stale_guard_gets_a_repro_that_compares_two_runs(engine):
+    report = engine.run("""
+        import torch
+        settings = {"scale": 1.0, "name": "demo"}
+
+        @torch.compiler.assume_constant_result
+        def scale():
+            return settings["scale"]
+
+        @torch.compile(backend="eager")
+        def fn(x):
+            return x.sin().cos() * scale()
+
+        for step in range(4):
+            print(settings["name"], fn(torch.ones(3)).sum())
+            settings["scale"] += 1
+    """)
+    assert (report.verdict, report.stage, report.repro.verified) == ("accuracy", "dynamo", True)
+    assert "demo" not in engine.repro
+
+
+def test_a_capture_is_reduced_without_its_script(engine):
+    engine.run(training(TWO_FAULTS), task="capture")
+    capture = shutil.copy(engine.out / "capture.zip", engine.folder)
+    (engine.folder / "train.py").unlink()
+    report = engine.run(engine.folder / capture)
+    assert (report.repro.verified, report.repro.ops) == (True, 1)
+
+
+def test_a_damaged_capture_is_refused_by_name(engine):
+    with zipfile.ZipFile(engine.folder / "capture.zip", "w") as archive:
+        archive.writestr("torchrepro-capture.json", '{"format": 2}')
+    with pytest.raises(BadInputError, match="damaged, or of a newer format"):
+        engine.run(engine.folder / "capture.zip")
+
+
+def test_inductor_by_torchs_own_minifier_explained_and_rechecked(engine, compiler):
+    source = INJECTED.format(backend="cpp", fault="compile_error", device="cpu")
+    report = engine.run(source, repro_after="aot", explain=True)
+    assert (report.stage, report.repro.route, report.repro.verified, report.repro.ops) == ("inductor", "torch", True, 1)
+    assert report.torch_settings == {"TORCHDYNAMO_REPRO_AFTER": "aot", "TORCHDYNAMO_REPRO_LEVEL": "2"}
+    assert "capture_scalar_outputs" not in engine.repro
+    backends = {row.value: row.result for row in report.ablation if row.setting == "backend"}
+    assert (backends["aot_eager"], backends["inductor"]) == ("passes", "fails")
+    assert (report.bisection.backend, report.bisection.subsystem) == ("inductor", "lowerings")
+    assert any(workaround.verified for workaround in report.workarounds)
+    assert {"minifier_launcher.py", "torch_trace.log", "versions.txt"} <= {path.name for path in engine.out.iterdir()}
+
+    fixed = shutil.copytree(engine.out, engine.folder / "fixed")
+    (fixed / "repro.py").write_text(engine.repro.replace("torch.compile(fn)", "fn"))
+    engine.run(fixed, task="recheck")
+    assert json.loads((engine.out / "recheck.json").read_text())["result"] == "passes"
+
+
+@pytest.mark.parametrize(("fault", "verdict"), [("compile_error", "crash"), ("accuracy", "accuracy")])
+def test_a_triton_fault_on_a_gpu(engine, fault, verdict):
+    if not engine.interpreter.facts.cuda:
+        pytest.skip("needs a GPU")
+    report = engine.run(INJECTED.format(backend="triton", fault=fault, device="cuda"))
+    assert (report.verdict, report.repro.verified, report.environment.device) == (verdict, True, "cuda")

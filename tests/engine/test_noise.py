@@ -1,0 +1,76 @@
+"""The noise test, on pairs of eager functions: one stands for the graph, and the other for what a compiler made."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from torchrepro_minify.probe.numerics.compare import compare
+from torchrepro_minify.probe.numerics.sides import Call
+
+
+def mismatches(eager, compiled, *arguments, backward=False):
+    return compare(Call(arguments, differentiated=[0] * backward), eager, compiled).mismatches
+
+
+def wide(function):
+    """As a compiler that keeps more bits between ops would compute it."""
+    return lambda *arguments: function(*(value.double() for value in arguments)).to(function(*arguments).dtype)
+
+
+def nearly_singular():
+    column = torch.randn(12, 1)
+    return column @ column.T + 1e-5 * torch.eye(12)
+
+
+INNOCENT = {
+    "cancellation": (lambda x: (x * x).mean() - x.mean() ** 2, lambda: 1e3 + torch.randn(4096)),
+    "a sum that is zero": (lambda x: (x - x.mean()).sum(), lambda: torch.randn(4096)),
+    "a nearly singular solve": (lambda a: torch.linalg.solve(a * 1.1, a.sum(0).cos()), nearly_singular),
+    "ties in argmax": (lambda x: (x.sin() ** 2 + x.cos() ** 2).argmax(-1), lambda: torch.randn(16, 64)),
+    "ties in topk": (lambda x: (x / 3 * 3 / x).topk(3).indices, lambda: torch.randn(16, 64)),
+    "rounding before a cast": (lambda x: (x / 7 * 0.7 * 10).long(), lambda: torch.arange(1000.0)),
+    "float16": (lambda x: (x.exp() - 1 - x).cumsum(0), lambda: 0.02 * torch.randn(512).half()),
+    "overflow in float16": (lambda x: (x * x).mean().sqrt(), lambda: 400 * torch.randn(64).half()),
+    "bfloat16": (lambda x: (x * 3 + 100 - 100).sum(), lambda: torch.randn(256).bfloat16()),
+}
+
+
+@pytest.mark.parametrize("name", INNOCENT)
+@pytest.mark.parametrize("seed", range(3))
+def test_other_rounding_is_no_fault(name, seed):
+    torch.manual_seed(seed)
+    function, make = INNOCENT[name]
+    assert mismatches(function, wide(function), make()) == []
+
+
+def test_uninitialised_memory_is_no_fault():
+    assert mismatches(lambda x: torch.empty_like(x) + x, lambda x: x + 0.5, torch.randn(64)) == []
+
+
+def test_a_tiny_value_that_becomes_zero_is_a_fault_with_a_tolerance_that_shows_it():
+    x = torch.full((8,), 1e-8)
+    (found,) = mismatches(torch.expm1, lambda x: x.exp() - 1, x)
+    with pytest.raises(AssertionError):
+        eval(f"torch.testing.assert_close(x.exp() - 1, x.expm1(){found['tolerance']})")
+
+
+def test_a_small_error_in_a_gradient_is_a_fault_behind_max_and_normalisation():
+    def network(x, w, scale=1.0):
+        h = F.conv1d(x, w).relu()
+        h = h * scale + (h * (1 - scale)).detach()
+        return F.layer_norm(h.amax(-1), (16,))
+
+    torch.manual_seed(0)
+    arguments = torch.randn(8, 4, 9), torch.randn(16, 4, 3, requires_grad=True)
+    (found,) = mismatches(network, lambda x, w: network(x, w, 0.98), *arguments, backward=True)
+    assert (found["channel"], found["position"]) == ("gradient", 1)
+
+
+def test_a_wrong_index_is_a_fault_where_nothing_is_tied():
+    (found,) = mismatches(lambda x: (x * 1.1).argmax(), lambda x: x.t().argmax(), torch.arange(12.0).roll(5).view(3, 4))
+    assert found["channel"] == "value"
+
+
+def test_other_random_numbers_are_only_a_suspicion():
+    found = mismatches(lambda x: x + torch.rand_like(x), lambda x: x + torch.rand_like(x).flip(0), torch.randn(64))
+    assert [item["may_be_random"] for item in found] == [True]

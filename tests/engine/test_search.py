@@ -1,0 +1,115 @@
+"""The search and the graph passes, with a fake oracle and random programs."""
+
+import random
+
+import pytest
+
+from torchrepro_minify.graph.data import DataStore
+from torchrepro_minify.graph.passes import reduce_program
+from torchrepro_minify.graph.passes.work import Work
+from torchrepro_minify.graph.program import Program, Step, Tensor
+from torchrepro_minify.reduce.prober import Evidence
+from torchrepro_minify.reduce.search import OutOfTimeError, Search
+
+SQUARE = Tensor((4, 4), (4, 1), fill="plain")
+
+
+def random_program(rng, length, needles, chain=False):
+    names, steps = ["x"], []
+    places = dict(zip(sorted(rng.sample(range(length), len(needles))), needles, strict=True))
+    for number in range(length):
+        first = names[-1] if chain else rng.choice(names[-6:])
+        code = rng.choice([f"{first}.sin()", f"{first} + {rng.choice(names)}", f"{first} * 2"])
+        steps.append(Step(f"v{number}", f"{first}.{places[number]}()" if number in places else code))
+        names.append(f"v{number}")
+    used = {name for step in steps for name in step.uses}
+    return Program(("x",), ((SQUARE,),), tuple(steps), tuple(name for name in names[1:] if name not in used))
+
+
+def record(program):
+    defined = {*program.inputs, "torch"}
+    for step in program.steps:
+        assert set(step.uses) <= defined, f"{step.code} uses an undefined name"
+        defined.add(step.name)
+    assert set(program.outputs) <= defined
+    return [{step.name: SQUARE for step in program.steps}]
+
+
+def has_all(*needles):
+    return lambda program: set(needles) <= {step.op for step in program.steps}
+
+
+def feeds(first, second):
+    def fails(program):
+        tainted = set()
+        for step in program.steps:
+            if tainted & set(step.uses) and step.op == second:
+                return True
+            if step.op == first or tainted & set(step.uses):
+                tainted.add(step.name)
+        return False
+
+    return fails
+
+
+def reduce(program, fails, workers=1, most=None):
+    asked = []
+
+    def oracle(candidate):
+        if len(asked) == most:
+            raise OutOfTimeError
+        record(candidate)
+        asked.append(candidate)
+        return Evidence() if fails(candidate) else None
+
+    search = Search(program, Evidence(), oracle, workers=workers)
+    return search, asked, reduce_program(Work(search, record, DataStore(None)))
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_the_result_still_fails_and_every_step_is_smaller(seed):
+    rng = random.Random(seed)
+    needles = ["erf", "cumsum", "flip"][: rng.randint(1, 3)]
+    program = random_program(rng, rng.randint(5, 60), needles)
+
+    def fails(candidate):  # Not monotonic, as real faults are not.
+        is_lucky = random.Random(repr(candidate.steps)).random() < 0.8
+        return has_all(*needles)(candidate) and (is_lucky or candidate == program)
+
+    search, asked, _ = reduce(program, fails)
+    sizes = [candidate.size for candidate, _ in search.history]
+    assert fails(search.best)
+    assert sizes == sorted(set(sizes), reverse=True)
+    assert len(asked) == len(set(asked))
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("chain", [False, True], ids=["apart", "one feeds the other"])
+def test_a_needle_of_two_ops_in_500_takes_at_most_60_probes(seed, chain):
+    program = random_program(random.Random(seed), 500, ["erf", "cumsum"], chain)
+    search, asked, _ = reduce(program, feeds("erf", "cumsum") if chain else has_all("erf", "cumsum"))
+    assert [step.op for step in search.best.steps] == ["erf", "cumsum"]
+    assert len(asked) <= 60
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_probing_in_parallel_gives_the_same_result(seed):
+    program = random_program(random.Random(seed), 80, ["erf", "cumsum", "flip"])
+    fails = has_all("erf", "cumsum", "flip")
+    assert reduce(program, fails, workers=4)[0].best == reduce(program, fails)[0].best
+
+
+def test_a_search_that_runs_out_of_time_keeps_its_best():
+    program = random_program(random.Random(0), 200, ["erf"])
+    search, _, finished = reduce(program, has_all("erf"), most=3)
+    assert not finished
+    assert has_all("erf")(search.best)
+    assert search.best.ops < program.ops
+
+
+def test_a_dimension_shrinks_only_as_far_as_the_fault_allows():
+    wide = Tensor((64, 100), (100, 1), fill="plain")
+    program = Program(("x",), ((wide,),), (Step("y", "x.view(64, 100).erf()"),), ("y",))
+    search, _, _ = reduce(program, lambda candidate: candidate.tensors and candidate.tensors[0].shape[1] >= 16)
+    assert search.best.tensors[0].shape == (2, 17)
+    assert search.best.steps[0].code == "x.view(2, 17).erf()"

@@ -1,0 +1,110 @@
+"""Each pass of the source route on a tiny script, with a fake oracle that runs it in this process."""
+
+import ast
+import textwrap
+from types import SimpleNamespace
+
+import pytest
+
+from torchrepro_minify import intake
+from torchrepro_minify.contract.options import JobOptions
+from torchrepro_minify.contract.spec import UnpackLimits
+from torchrepro_minify.probe.lifting.literals import NoLiteralError, literal
+from torchrepro_minify.reduce.prober import Evidence
+from torchrepro_minify.reduce.search import Search
+from torchrepro_minify.source.flatten import flattened
+from torchrepro_minify.source.passes import expressions, functions, reduce_script, statements
+from torchrepro_minify.source.passes.work import Work
+from torchrepro_minify.source.script import Script
+from torchrepro_minify.source.trace import trace
+
+
+def run_traced(text, _plan):
+    values = {}
+
+    def note(number, value):
+        try:
+            values.setdefault(number, literal(value))
+        except NoLiteralError:
+            values.setdefault(number, None)
+        return value
+
+    exec(text, {"_note_": note, "print": lambda *_: None})
+    return SimpleNamespace(result={"values": values})
+
+
+def reduced(source, reduce, prints):
+    def oracle(script):
+        printed = []
+        try:
+            exec(script.text, {"print": printed.append})
+        except Exception:
+            return None
+        return Evidence() if prints in printed else None
+
+    first = Script(ast.unparse(ast.parse(textwrap.dedent(source))))
+    assert oracle(first)
+    search = Search(first, Evidence(), oracle)
+    reduce(Work(search, lambda script: trace(script, SimpleNamespace(eager=run_traced))))
+    return search.best.text.replace("\n\n", "\n")
+
+
+@pytest.mark.parametrize(
+    ("reduce", "source", "expected"),
+    [
+        (statements.drop_unexecuted, "if len('a'):\n print(6)\nelse:\n print(0)", "if len('a'):\n    print(6)"),
+        (statements.delete_statements, "a = len('ab')\nb = a + 1\nc = abs(9)\nprint(b * 2)", "b = 3\nprint(b * 2)"),
+        (statements.unwrap_blocks, "for i in range(5):\n if len('a'):\n  print(6)", "print(6)"),
+        (expressions.replace_by_values, "print(len('abc') * 2)", "print(6)"),
+        (expressions.replace_by_parts, "x = 6\nprint(abs(x) + 0)", "x = 6\nprint(x)"),
+        (expressions.drop_elements, "print(max([1, 6, 2], default=0))", "print(max([6]))"),
+        (expressions.shrink_numbers, "print(len([0] * 500) - 500 + 2 * 3)", "print(len([0] * 2) - 2 + 2 * 3)"),
+        (functions.drop_parameters, "def f(a, b, c=1):\n print(b)\nf(1, 6)", "def f(b):\n    print(b)\nf(6)"),
+        (functions.inline_calls, "def f(a, b=2):\n c = a * b\n return c\nprint(f(3))", "c = 3 * 2\nprint(c)"),
+        (functions.inline_variables, "a = abs(6)\nprint(a)", "print(abs(6))"),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_a_pass_gives_exactly_this(reduce, source, expected):
+    assert reduced(source, reduce, 6) == expected
+
+
+def test_all_passes_together_take_a_class_apart():
+    source = """
+    import math
+
+    class Meter:
+        def __init__(self, scale, unit):
+            self.scale, self.unit = scale, unit
+
+        def unused(self):
+            return math.pi
+
+        def show(self, value):
+            if value > 1:
+                print(value * self.scale)
+
+    def main():
+        meter = Meter(2, "m")
+        for value in range(5):
+            meter.show(value)
+
+    main()
+    """
+    assert reduced(source, reduce_script, 4).count("\n") <= 2
+
+
+def test_a_project_becomes_one_file(tmp_path):
+    files = {
+        "main.py": "import pkg.numbers as numbers\nfrom pkg import double as twice\nresult = twice(numbers.THREE)",
+        "pkg/__init__.py": "from .ops import double",
+        "pkg/ops.py": "from . import numbers\ndef double(x):\n    return x * numbers.TWO",
+        "pkg/numbers.py": "TWO, THREE = 2, 3\nif __name__ == '__main__':\n    raise SystemExit",
+    }
+    for name, text in files.items():
+        (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "in" / name).write_text(text)
+    (tmp_path / "work").mkdir()
+    project = intake.prepare(tmp_path / "in", JobOptions(entry="main.py"), tmp_path / "work", UnpackLimits())
+    exec(ast.unparse(flattened(project)), names := {"__name__": "__main__"})
+    assert names["result"] == 6

@@ -1,0 +1,218 @@
+"""Observing and diagnosing real runs, without reducing."""
+
+import pytest
+
+from tests.engine.scripts import SOUND, replacing, training
+
+CALL = "import torch\n\n@torch.compile(backend='eager')\ndef fn(x):\n    return x.sin()\n\n"
+
+
+@pytest.mark.parametrize(
+    ("channel", "target", "body"),
+    [
+        ("value", "torch.erf", "return args[0].tanh()"),
+        ("dtype", "'softmax'", "return args[0].softmax(-1).double()"),
+        ("shape", "'softmax'", "return args[0].softmax(-1)[1:]"),
+        ("gradient", "torch.erf", "return args[0].erf().detach() + args[0] - args[0].detach()"),
+        ("mutation", "'add_'", "return args[0].sub_(args[1])"),
+    ],
+)
+def test_a_planted_wrong_result_is_found_in_its_channel(engine, channel, target, body):
+    report = engine.diagnose(training(replacing(target, body)))
+    assert (report.verdict, report.accuracy.channel, report.accuracy.call) == ("accuracy", channel, 1)
+
+
+def test_a_wrong_result_is_found_in_a_late_call(engine):
+    late = replacing("torch.erf", "return args[0].erf() + (step == 17) * 0.01")
+    report = engine.diagnose(training(late, steps=20))
+    assert report.accuracy.call == 18
+    assert report.accuracy.error > 1000 * report.accuracy.noise > 0
+
+
+def test_a_wrong_result_is_found_beside_dropout(engine):
+    source = training(replacing("torch.erf", "return args[0].tanh()"))
+    report = engine.diagnose(source.replace("h.relu()", "torch.nn.functional.dropout(h)"))
+    assert report.verdict == "accuracy"
+
+
+def test_a_wrong_result_wins_over_the_error_that_it_causes(engine):
+    source = training(replacing("torch.erf", "return args[0] * float('nan')")) + "    int(loss.item())\n"
+    assert engine.diagnose(source).verdict == "accuracy"
+
+
+def test_a_stale_guard_is_dynamos_fault(engine):
+    report = engine.diagnose("""
+        import torch
+        scale = [1.0]
+
+        @torch.compiler.assume_constant_result
+        def current():
+            return scale[0]
+
+        fn = torch.compile(lambda x: x * current(), backend="eager")
+        for step in range(3):
+            y = fn(torch.ones(3))
+            scale[0] += 1
+    """)
+    assert (report.verdict, report.accuracy.call, report.location.line) == ("accuracy", 2, 10)
+
+
+def test_a_healthy_script_says_what_was_checked(engine):
+    report = engine.diagnose(training(SOUND, steps=5))
+    assert report.verdict == "healthy"
+    assert (report.checked.calls, report.checked.compared, report.checked.cut_short) == (5, 5, False)
+    assert report.timings[0].warm_up_seconds > report.timings[0].compiled_ms / 1000
+
+
+def test_a_clock_and_unseeded_data_raise_no_alarm(engine):
+    report = engine.diagnose("""
+        import os, time, torch
+        state = {"started": 0.0}
+
+        @torch.compile(backend="eager")
+        def fn(x, now):
+            state["started"] = now
+            return x * (now % 1)
+
+        fn(torch.ones(3), time.time())
+        fn(torch.tensor(list(os.urandom(3))).float(), 0.5)
+    """)
+    assert report.verdict == "healthy"
+
+
+def test_a_loop_that_never_ends_gets_its_verdict_within_the_budget(engine):
+    report = engine.diagnose(CALL + "while True:\n    fn(torch.ones(3))", budget=45)
+    assert (report.verdict, report.checked.cut_short) == ("healthy", True)
+    assert engine.interpreter.progress.left > 0
+
+
+def test_a_script_that_never_gets_to_a_call_is_inconclusive(engine):
+    report = engine.diagnose(CALL + "import time\ntime.sleep(99)", budget=4)
+    assert report.verdict == "inconclusive"
+
+
+def test_an_error_that_the_script_catches_is_still_a_crash(engine):
+    report = engine.diagnose("""
+        import torch
+        try:
+            torch.compile(lambda x: x + 1, backend=lambda graph, inputs: 1 / 0)(torch.ones(3))
+        except Exception as error:
+            print(error)
+    """)
+    assert (report.verdict, report.error.type, report.location.line) == ("crash", "ZeroDivisionError", 3)
+
+
+def test_a_signal_in_a_spawned_child_is_a_crash(engine):
+    report = engine.diagnose("""
+        import os, signal, torch
+
+        def work(rank):
+            backend = lambda graph, inputs: lambda *args: os.kill(os.getpid(), signal.SIGFPE)
+            torch.compile(lambda x: x + 1, backend=backend)(torch.ones(3))
+
+        if __name__ == "__main__":
+            torch.multiprocessing.start_processes(work, start_method="fork")
+    """)
+    assert (report.verdict, report.error.signal) == ("crash", 8)
+
+
+def test_tripping_over_the_wrapper_is_usage(engine):
+    report = engine.diagnose("""
+        import torch
+        model = torch.compile(torch.nn.Linear(2, 2), backend="eager")
+        model(torch.ones(2))
+        torch.nn.Linear(2, 2).load_state_dict(model.state_dict())
+    """)
+    assert (report.verdict, report.blame) == ("crash", "usage")
+
+
+def test_a_script_error_lists_every_undefined_name(engine):
+    report = engine.diagnose(CALL + "fn(first)\nprint(second)")
+    assert (report.verdict, report.location.line) == ("script_error", 7)
+    assert "`first`" in report.summary
+    assert "`second`" in report.summary
+
+
+def test_a_shape_error_inside_compiled_code_is_the_scripts(engine):
+    report = engine.diagnose(CALL.replace("x.sin()", "x @ torch.ones(5)") + "fn(torch.ones(3))")
+    assert (report.verdict, report.location.line) == ("script_error", 5)
+
+
+@pytest.mark.parametrize(
+    ("line", "missing"),
+    [("import absent_one\nimport absent_two", ["absent_one", "absent_two"]), ("open('data/x.csv')", ["data/x.csv"])],
+)
+def test_what_the_script_lacks_is_named(engine, line, missing):
+    report = engine.diagnose(CALL + line)
+    assert (report.verdict, report.missing) == ("needs_environment", missing)
+    assert "torchrepro capture" in report.summary
+
+
+@pytest.mark.parametrize(
+    ("source", "why"),
+    [
+        (CALL, "never calls what torch.compile returned"),
+        (CALL.replace("backend", "disable=True, backend") + "fn(torch.ones(3))", "switched off"),
+        (CALL + "torch.func.vmap(torch.func.grad(fn))(torch.ones(3))", "torch.func"),
+    ],
+)
+def test_not_compiled_says_why(engine, source, why):
+    report = engine.diagnose(source)
+    assert report.verdict == "not_compiled"
+    assert why in report.summary
+
+
+def test_export_is_said_to_be_out_of_scope(engine):
+    report = engine.diagnose("import torch\ntorch.export.export(torch.nn.ReLU(), (torch.ones(3),))")
+    assert report.verdict == "inconclusive"
+    assert "out of scope" in report.summary
+
+
+def test_a_cuda_script_on_the_cpu_is_never_healthy(engine):
+    report = engine.diagnose(CALL + "fn(torch.ones(3, device='cuda:0').cuda())\ntorch.cuda.synchronize()", device="cpu")
+    assert report.verdict == "inconclusive"
+    assert report.checked.compared == 1
+
+
+def test_raising_the_recompile_limit_does_not_hide_a_storm(engine):
+    report = engine.diagnose("""
+        import torch
+        torch._dynamo.config.recompile_limit = 1000
+        fn = torch.compile(lambda x, name: x + len(name), backend="eager")
+        for step in range(500):
+            fn(torch.ones(3), f"step{step}")
+    """)
+    assert (report.verdict, report.recompile.hit_limit) == ("recompile", False)
+    assert "name ==" in report.recompile.guard
+
+
+def test_ordinary_warm_up_is_no_recompile_fault(engine):
+    calls = "for n in (2, 3, 4, 1):\n    fn(torch.ones(n))\nwith torch.no_grad():\n    fn(torch.ones(3))"
+    assert engine.diagnose(CALL + calls).verdict == "healthy"
+
+
+@pytest.mark.parametrize(
+    ("kind", "body"), [("compilation", "time.sleep(99)"), ("execution", "lambda *_: time.sleep(99)")]
+)
+def test_a_hang_says_which_kind_it_is(engine, kind, body):
+    source = f"import time, torch\ntorch.compile(lambda x: x + 1, backend=lambda *_: {body})(torch.ones(3))"
+    report = engine.diagnose(source, patience=2)
+    assert (report.verdict, report.hang.kind) == ("hang", kind)
+
+
+def test_a_call_that_is_long_in_eager_too_is_no_hang(engine):
+    source = CALL.replace("return", "__import__('time').sleep(3)\n    return") + "fn(torch.ones(3))"
+    assert engine.diagnose(source, patience=2).verdict == "inconclusive"
+
+
+def test_slow_compiled_code_is_timed_beside_eager(engine):
+    report = engine.diagnose(training(replacing("torch.erf", "return sum(range(3_000_000)) * 0 + args[0].erf()")))
+    assert report.verdict == "slow"
+
+
+@pytest.mark.parametrize("limit", [None, 2**30])
+def test_memory_is_held_against_eagers_and_against_the_limit(engine, limit):
+    greedy = "return (torch.ones(2**28 + 2**27), __import__('time').sleep(0.5), args[0].erf())[2]"
+    report = engine.diagnose(training(replacing("torch.erf", greedy), steps=1), memory=limit)
+    assert report.verdict == "memory"
+    assert report.memory.compiled_bytes >= 2**30 > report.memory.eager_bytes
