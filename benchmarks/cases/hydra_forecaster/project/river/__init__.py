@@ -1,0 +1,1 @@
+"""River-level forecasting."""
