@@ -25,7 +25,7 @@ def cpu_seconds(command: list[str], log: Path, cwd: Path | None = None, env: dic
     return round(usage.ru_utime + usage.ru_stime, 1)
 
 
-def run_case(case: Path, out: Path, extra: list[str]) -> dict[str, Any]:
+def run_case(case: Path, out: Path, extra: list[str], judge: Path | None = None) -> dict[str, Any]:
     shutil.rmtree(out, ignore_errors=True)
     source = case / "project" if (case / "project").is_dir() else case / "script.py"
     options = json.loads((case / "case.json").read_text()).get("options", [])
@@ -39,8 +39,8 @@ def run_case(case: Path, out: Path, extra: list[str]) -> dict[str, Any]:
         *options,
     ]
     seconds = cpu_seconds(command, out.with_suffix(".log"))
-    judge = [sys.executable, str(case.parent / "judge.py"), str(case), str(out), sys.executable]
-    judged = json.loads(subprocess.run(judge, capture_output=True, text=True, check=False).stdout)
+    judging = [sys.executable, str(judge or case.parent / "judge.py"), str(case), str(out), sys.executable]
+    judged = json.loads(subprocess.run(judging, capture_output=True, text=True, check=False).stdout)
     report = json.loads((out / "report.json").read_text()) if (out / "report.json").exists() else {}
     return judged | {"cpu_seconds": seconds} | {name: report.get(name) for name in ("verdict", "probes", "fingerprint")}
 
@@ -58,6 +58,7 @@ def main() -> int:
     parser.add_argument("cases", nargs="*", metavar="CASE")
     parser.add_argument("--out", type=Path, default=Path("build/corpus"))
     parser.add_argument("--options", default="--no-explain", help="for `torchrepro run`, as --options='--route source'")
+    parser.add_argument("--judge", type=Path, help="by default, judge.py in the corpus")
     parser.add_argument("--again", action="store_true", help="run the cases that have a result too")
     arguments = parser.parse_args()
     corpus, out = arguments.corpus.resolve(), arguments.out.resolve()
@@ -67,7 +68,9 @@ def main() -> int:
     for name in arguments.cases or sorted(path.parent.name for path in corpus.glob("*/case.json")):
         kept = out / f"{name}.json"
         if arguments.again or not kept.exists():
-            kept.write_text(json.dumps(run_case(corpus / name, out / name, shlex.split(arguments.options))))
+            kept.write_text(
+                json.dumps(run_case(corpus / name, out / name, shlex.split(arguments.options), arguments.judge))
+            )
         results.append(json.loads(kept.read_text()))
         print(row(results[-1]), *results[-1]["faults"], sep="  ", flush=True)
     solved = sum(result["solved"] for result in results)

@@ -64,7 +64,7 @@ CASES = {
     "encoder": (lambda: nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), TOKENS),
     "cell": (lambda: nn.LSTMCell(8, 3), ROWS),
     "attention": (lambda: lambda x: F.scaled_dot_product_attention(x, x, x, is_causal=True), IMAGE),
-    "operators": (lambda: lambda x: ((-2) ** (x > 0) - -x // 0.3 % 2, ~(x < 0) ^ (x >= 1), 1 / abs(x) @ x.mT), ROWS),
+    "operators": (lambda: lambda x: (-2 * 2 ** (x > 0) - -x // 0.3 % 2, ~(x < 0) ^ (x >= 1), 1 / abs(x) @ x.mT), ROWS),
     "indexing": (lambda: lambda x: (x[..., None, 1:-1:2], x[[0, 2], -1], x[x.argmax(0)], x[(0, 1),]), ROWS),
     "tuples": (lambda: lambda x: (x.max(1).values, *x.split([3, 5], 1), x.sort(descending=True)[1]), ROWS),
     "factories": (lambda: lambda x: x + torch.arange(8, dtype=torch.float64, device=x.device) + torch.eye(4, 8), ROWS),

@@ -153,7 +153,7 @@ def test_what_the_script_lacks_is_named(engine, line, missing):
     [
         (CALL, "never calls what torch.compile returned"),
         (CALL.replace("backend", "disable=True, backend") + "fn(torch.ones(3))", "switched off"),
-        (CALL + "torch.func.vmap(torch.func.grad(fn))(torch.ones(3))", "torch.func"),
+        (CALL.replace("eager", "aot_eager") + "torch.func.vmap(torch.func.grad(fn))(torch.ones(3))", "torch.func"),
     ],
 )
 def test_not_compiled_says_why(engine, source, why):

@@ -20,6 +20,13 @@ def test_the_size_plot_is_a_stair_that_runs_on_to_the_last_event():
     assert [point.label for point in ops.points] == ["100 ops at 2 s", "20 ops at 5 s"]
 
 
+def test_a_finished_size_plot_starts_at_the_script_and_ends_before_the_explanation():
+    events = [Event(kind="best", step="reduce", seconds=5, ops=2), Event(kind="step", step="explain", seconds=900)]
+    plot = size_plot(events, report().original)
+    assert [point.label for point in plot.series[0].points] == ["212 ops at 0 s", "2 ops at 5 s"]
+    assert plot.x.ticks[-1] == (100, "5")
+
+
 def test_there_is_no_plot_before_there_is_something_to_show():
     assert size_plot([event(1)]) is None
     assert error_plot(report("crash")) is None

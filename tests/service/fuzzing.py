@@ -16,6 +16,9 @@ def fuzz(deployment, examples, phases):
                 real = {"job_id": job["id"], "bug_id": job["bug_id"], "name": "repro.py"}.get(parameter["name"])
                 if real and parameter["in"] == "path" and operation is not operations.get("delete"):
                     parameter["schema"] = {"anyOf": [{"enum": [real]}, parameter["schema"]]}
+    # Likewise, random bytes are never a script, and would keep every option from being tried on a job.
+    form = schema["paths"]["/api/v1/jobs"]["post"]["requestBody"]["content"]["multipart/form-data"]["schema"]
+    form["properties"]["script"] = {"type": "string", "enum": ["print(1)"]}
     (deployment.folder / "openapi.json").write_text(json.dumps(schema))
     command = [sys.executable, "-m", "schemathesis.cli", "run", "openapi.json", "--url", deployment.url]
     command += ["--header", f"Authorization: Bearer {deployment.token}", "--checks", "not_a_server_error"]

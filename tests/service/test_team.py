@@ -85,6 +85,15 @@ def test_a_job_outlives_a_restart_of_the_database(make_team, postgres):
     assert (job["status"], job["attempt"]) == ("done", 1)
 
 
+def test_a_worker_that_hears_nothing_while_jobs_wait_restarts(make_team, redis_server):
+    team = make_team(lease=3)
+    team.team(workers=0)
+    # Listening on another of Redis's databases, it is as deaf as Celery can be after a reconnect.
+    worker = team.start("worker", broker_url=redis_server.url.removesuffix("0") + "1")
+    team.submit()
+    eventually(lambda: "is idle while jobs wait" in worker.log and "starts again" in worker.log)
+
+
 def test_a_backup_restores_every_job(make_harness, postgres, tmp_path):
     url, restored = postgres.new_database(), postgres.new_database()
     api = make_harness(database_url=url)

@@ -99,7 +99,7 @@ class Consumer:
 
     def _leave_if_deaf(self) -> None:
         """Celery can stop consuming after a reconnect, and says nothing. The supervisor starts a fresh process."""
-        patience = max(self._settings.lease, 15)
+        patience = max(self._settings.lease, 8)
         idle_since = self._idle_since
         if idle_since is None or time.monotonic() - idle_since < patience:
             return

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import time
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +22,7 @@ _READ_AT_IMPORT = (
 )
 _SETS_VARIABLE = re.compile(rf"""(environ(\[|\.setdefault\(|\.update\(\{{?\s*)|putenv\()\s*["']?({_READ_AT_IMPORT})""")
 _GRAPH_CACHES = ("fxgraph", "aotautograd", "dynamo")
+_LINK_SECONDS = 3
 _NOT_INHERITED = ("TORCHREPRO_", "TORCHINDUCTOR_CACHE_DIR", "PYTHONHASHSEED")
 
 
@@ -61,8 +63,17 @@ class Observer:
     def _listing(self) -> list[Path]:
         return [Path(folder, name) for folder, folders, files in os.walk(self.project.root) for name in folders + files]
 
-    def _restore(self) -> None:
-        """A script that finds its own checkpoint resumes from it. Kernels are kept between runs, and graphs are not."""
+    def _drop_half_built(self) -> None:
+        """A kill can leave half a kernel in the cache, and the next run would fail to load it."""
+        for path in self._cache.rglob("*.so"):
+            if time.time() - path.stat().st_mtime < _LINK_SECONDS:
+                path.unlink()
+
+    def _restore(self, mode: Mode) -> None:
+        """A script that finds its own checkpoint resumes from it.
+
+        A compiled run starts with no cached graph. The other runs reuse its graphs, which are the ones in question.
+        """
         for path in self._listing():
             if path in self._files or "__pycache__" in path.parts:
                 continue
@@ -70,11 +81,11 @@ class Observer:
                 shutil.rmtree(path)
             else:
                 path.unlink(missing_ok=True)
-        for name in _GRAPH_CACHES:
+        for name in _GRAPH_CACHES if mode == "compiled" else ():
             shutil.rmtree(self._cache / name, ignore_errors=True)
 
     def run(self, mode: Mode, limits: Limits, log: str | None = None, **changes: Any) -> Run:
-        self._restore()
+        self._restore(mode)
         project = self.project
         env = {**self._env, **changes.pop("env", {})}
         forks = self._can_fork({name: value for name, value in env.items() if name != "TORCHDYNAMO_DISABLE"})
@@ -93,8 +104,8 @@ class Observer:
         )
         limits = replace(limits, seconds=max(1, min(limits.seconds, self.progress.left)))
         run = self.interpreter.run(replace(plan, **self.changes | changes), limits, fresh=not forks)
-        if run.ending != "exit" and any(process.position.phase in ("compile", "backward") for process in run.processes):
-            shutil.rmtree(self._cache, ignore_errors=True)  # A kill can leave half a kernel there.
+        if run.ending != "exit":
+            self._drop_half_built()
         if log:
             self.logs[log] = run.output
         return run

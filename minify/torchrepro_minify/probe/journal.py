@@ -51,10 +51,14 @@ class Journal:
             stack = [[f.f_code.co_filename, line, f.f_code.co_name] for f, line in traceback.walk_stack(frame)]
             self.write("stack", frames=stack[::-1])
 
+        def dump_to_own_file() -> None:
+            # A kernel that never returns runs no Python handler, but these are written in C.
+            faulthandler.register(SAMPLE_SIGNAL, self._file("stack", os.O_APPEND), all_threads=False, chain=True)
+            faulthandler.enable(self._file("stack", os.O_APPEND), all_threads=False)
+
         signal.signal(SAMPLE_SIGNAL, sample)
-        # A kernel that never returns runs no Python handler, but this one is written in C.
-        faulthandler.register(SAMPLE_SIGNAL, self._file("stack", os.O_APPEND), all_threads=False, chain=True)
-        faulthandler.enable(self._file("stack", os.O_APPEND), all_threads=False)
+        dump_to_own_file()
+        os.register_at_fork(after_in_child=dump_to_own_file)
         return sample
 
 

@@ -107,12 +107,14 @@ class Printer:
         for node, size in sizes:
             self._emit(node, f"{self._values[by_source[size[1]]]}.{size[2]}({size[3]})")
 
-    def _walk(self, module: Any) -> Any:
+    def _walk(self, module: Any, keeps_grad_mode: bool = False) -> Any:
+        """An autograd function turns gradients off in its body, which inlined must stay differentiable."""
         for node in module.graph.nodes:
             if node.op == "output":
                 return graphs.map_leaves(lambda leaf: self._values.get(leaf, "None"), node.args[0])
             if change := graphs.context_change(node):
-                self._switch(*change)
+                if not (keeps_grad_mode and change[0] == "grad"):
+                    self._switch(*change)
             elif node.op != "placeholder":
                 try:
                     self._print(module, node)
@@ -171,9 +173,7 @@ class Printer:
         for parameter, argument in zip(reversed(parameters), reversed(node.args), strict=False):
             self._values[parameter] = self._text(argument)
         self.approximated.append(node.target.name())
-        grad = self._grad
-        results = self._walk(body)
-        self._grad = grad
+        results = self._walk(body, keeps_grad_mode=True)
         self._values[node] = results[0] if node.target.name() == "autograd_function_apply" else results
 
     def _print_operator(self, node: Any) -> bool:

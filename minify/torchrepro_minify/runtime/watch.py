@@ -13,7 +13,7 @@ import psutil
 from torchrepro_minify.probe.journal import SAMPLE_SIGNAL, STOP_FILE
 from torchrepro_minify.runtime.run import Ending, Position
 
-_SURVEY_SECONDS = 0.2
+_SURVEY_SECONDS = 0.4
 _SAMPLES, _SAMPLE_SECONDS = 6, 0.25
 _MAX_OUTPUT_BYTES = 64 * 2**20
 _STARVED = 3

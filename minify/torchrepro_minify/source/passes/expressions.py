@@ -43,8 +43,13 @@ def replace_by_parts(work: Work) -> None:
     def hoist(tree: ast.Module, node: ast.AST, index: int) -> bool:
         return replace_node(tree, node, _parts(node)[index])
 
+    def spread(tree: ast.Module, node: Any) -> bool:
+        return replace_node(tree, node, node.value.elts)
+
     def propose(_script: Script, _position: int, node: ast.AST) -> Iterator[Change]:
-        if not is_constructor(node) and not isinstance(getattr(node, "ctx", None), ast.Store):
+        if isinstance(node, ast.Starred) and isinstance(node.value, ast.Tuple | ast.List):
+            yield spread
+        elif not is_constructor(node) and not isinstance(getattr(node, "ctx", None), ast.Store):
             parts = enumerate(_parts(node))
             yield from (partial(hoist, index=index) for index, part in parts if not isinstance(part, ast.Constant))
 

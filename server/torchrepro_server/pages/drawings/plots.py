@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from torchrepro_minify.contract.events import Event
-from torchrepro_minify.contract.report import Hang, Report
+from torchrepro_minify.contract.report import Hang, Report, Size
 from torchrepro_server.pages.drawings.scales import Scale, linear, logarithmic
 
 
@@ -31,8 +32,12 @@ class Plot:
     series: list[Series]
 
 
-def size_plot(events: Sequence[Event]) -> Plot | None:
+def size_plot(events: Sequence[Event], original: Size | None = None) -> Plot | None:
     """The best candidate's size against time. A size holds until the next one, so the lines are stairs."""
+    # Explaining changes no size, and can take long enough to squeeze the search into a corner.
+    events = list(takewhile(lambda event: event.step != "explain", events))
+    if original and any(event.kind == "best" for event in events):
+        events.insert(0, Event(kind="progress", step="intake", seconds=0, ops=original.ops, lines=original.lines))
     changes: dict[str, list[tuple[float, int]]] = {"ops": [], "lines": []}
     for event in events:
         for name, size in (("ops", event.ops), ("lines", event.lines)):
@@ -55,8 +60,8 @@ def size_plot(events: Sequence[Event]) -> Plot | None:
 def error_plot(report: Report) -> Plot | None:
     """Each compared call's error beside what rounding alone would explain."""
     history = list(report.checked.history) if report.checked else []
-    if report.accuracy and all(entry.call != report.accuracy.call for entry in history):
-        history.append(report.accuracy)
+    if wrong := report.accuracy:
+        history = [*(entry for entry in history if entry.call != wrong.call), wrong]
     if not history:
         return None
     history.sort(key=lambda entry: entry.call)
