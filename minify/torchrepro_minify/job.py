@@ -89,8 +89,8 @@ def _minify(spec: JobSpec, case: Case, project: intake.Project, publisher: Publi
     report = publisher.publish(report, outcome.text if outcome else None, case.artifacts)
     if outcome and outcome.proof.verified and spec.options.explain and not progress.stop.is_set():
         progress.begin("explain")
-        report = explain(Subject(case, outcome, report, spec.other_runtimes))
-        report = publisher.publish(report, outcome.text, case.artifacts)
+        for fuller in explain(Subject(case, outcome, report, spec.other_runtimes)):
+            report = publisher.publish(fuller, outcome.text, case.artifacts)
     return report
 
 

@@ -1,7 +1,6 @@
 """What a maintainer would ask next. It runs after the repro is published, for as long as the budget lasts."""
 
-import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from torchrepro_minify.contract.report import Report
@@ -21,11 +20,12 @@ _PARTS: tuple[Callable[[Subject], dict[str, Any]], ...] = (
 )
 
 
-def explain(subject: Subject) -> Report:
-    """Each part returns the fields of the report that it fills."""
-    fields: dict[str, Any] = {"notes": [*subject.report.notes, "The explanation was cut short, and lacks some parts."]}
-    with contextlib.suppress(OutOfTimeError):
+def explain(subject: Subject) -> Iterator[Report]:
+    """The report after each part, so that a job that is ended keeps what it has. A part returns its fields."""
+    report = subject.report
+    try:
         for part in _PARTS:
-            fields |= part(subject)
-        fields |= {"explained": True, "notes": subject.report.notes}
-    return subject.report.model_copy(update=fields)
+            report = report.model_copy(update=part(subject) | {"explained": part is _PARTS[-1]})
+            yield report
+    except OutOfTimeError:
+        yield report.model_copy(update={"notes": [*report.notes, "The explanation was cut short."]})

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import importlib
 import json
 import os
 import platform
@@ -55,6 +56,12 @@ def _warm(level: str) -> None:
     warming.warm(level)
 
 
+def _import(modules: list[str]) -> None:
+    for name in modules:
+        with contextlib.suppress(Exception):  # Generated modules have names in torch too.
+            importlib.import_module(name)
+
+
 def serve() -> None:
     gc.disable()  # Imports make little garbage, and looking for it is a good part of their time.
     requests, replies = os.dup(0), os.dup(1)
@@ -68,6 +75,8 @@ def serve() -> None:
             reply = _introduce()
         elif operation == "warm":
             _warm(arguments[0])
+        elif operation == "import":
+            _import(arguments)
         elif operation == "fork":
             reply = _fork(arguments[0], arguments[1], [requests, replies])
             children.add(reply)

@@ -32,7 +32,7 @@ def run_and_exit(plan_path: str) -> NoReturn:
     if plan.mode != "plain":
         os.environ[PLAN_VARIABLE] = plan_path
     os.chdir(plan.root)
-    status = 0
+    status, known = 0, set(sys.modules)
     try:
         module, function = TASKS[plan.task]
         getattr(importlib.import_module(module, __package__), function)(plan)
@@ -46,6 +46,9 @@ def run_and_exit(plan_path: str) -> NoReturn:
         status = 1
         Journal(plan.folder).write("fatal", error=describe_error(error))
         traceback.print_exc()
+    Journal(plan.folder).write(
+        "imported", modules=[m for m in list(sys.modules) if m.startswith("torch.") and m not in known]
+    )
     if status == 0 and os.getpid() == pid:
         _wait_for_the_rest()
     flush_streams()

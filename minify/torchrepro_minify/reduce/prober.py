@@ -53,6 +53,7 @@ class Prober:
             raise OutOfTimeError
         if run.ending != "time":
             self._slowest[compiles] = max(slowest, run.seconds)
+        self.interpreter.learn_imports(run)
         if compiles:
             self.progress.count_probe()
         self._runs[key] = run

@@ -97,6 +97,11 @@ class Interpreter:
             self._ask("warm", backend)
             self._warmed = level
 
+    def learn_imports(self, run: Run) -> None:
+        """Have the parent import the parts of torch that this run loaded late, so that no later run pays for them."""
+        if modules := [name for record in run.all("imported") for name in record["modules"]]:
+            self._ask("import", *modules)
+
     def empty_cache(self, folder: Path) -> Path:
         """An Inductor cache with no graph in it. An earlier probe's entries could fake a fault, or hide one."""
         if self._warmed == _WARM_LEVELS.index("inductor") and Path(self.facts.toolchain).is_dir():

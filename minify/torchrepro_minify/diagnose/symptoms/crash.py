@@ -1,6 +1,7 @@
 """Eager works; compiled raises or dies by a signal."""
 
 import signal
+import textwrap
 from dataclasses import replace
 
 from torchrepro_minify.contract.report import Error, Report, Stage
@@ -9,6 +10,7 @@ from torchrepro_minify.diagnose.environment import is_missing_toolchain
 from torchrepro_minify.diagnose.finding import Failure, Finding, Setup, calls_up_to, captures_of
 from torchrepro_minify.diagnose.identity import Signature, headline, signature_of, torch_frames
 from torchrepro_minify.diagnose.places import innermost, lines_of, spoken
+from torchrepro_minify.draft.title import error_headline
 from torchrepro_minify.observe.runs import Runs
 from torchrepro_minify.runtime.run import Process, Record, Run
 
@@ -55,8 +57,8 @@ def _stage(record: Record) -> Stage | None:
 
 
 def _sentence(error: Error) -> str:
-    text = " ".join(error.message.split())
-    return error.type + (f" ({text[:157] + '...' if len(text) > 160 else text})" if text else "")
+    clause = error_headline(error)
+    return error.type + (f" ({textwrap.shorten(clause, 100, placeholder=' ...')})" if clause else "")
 
 
 def from_error(runs: Runs, process: Process, record: Record) -> Finding:

@@ -16,7 +16,9 @@ def unwrap(error: BaseException) -> list[BaseException]:
     chain = [error]
     while True:
         inner = getattr(chain[-1], "inner_exception", None)
-        if inner is None and type(chain[-1]).__name__ in _WRAPPERS:
+        # A fake kernel's error is dressed as a graph break, though it states no limitation.
+        is_dressed = len(chain) > 1 and "failed to run FX node" in str(chain[-1])
+        if inner is None and (type(chain[-1]).__name__ in _WRAPPERS or is_dressed):
             inner = chain[-1].__cause__ or chain[-1].__context__
         if not isinstance(inner, BaseException) or inner in chain:
             return chain
