@@ -139,3 +139,24 @@ def test_a_triton_fault_on_a_gpu(engine, fault, verdict):
         pytest.skip("needs a GPU")
     report = engine.run(INJECTED.format(backend="triton", fault=fault, device="cuda"))
     assert (report.verdict, report.repro.verified, report.environment.device) == (verdict, True, "cuda")
+
+
+def test_a_graph_carries_the_custom_op_that_it_calls(engine):
+    report = engine.run("""
+        import torch
+        FACTOR, UNUSED = 2, 3
+
+        @torch.library.custom_op("mine::twice", mutates_args=())
+        def twice(x: torch.Tensor) -> torch.Tensor:
+            return x * FACTOR
+
+        twice.register_fake(lambda x: torch.empty_like(x))
+
+        def backend(graph, inputs):
+            if any("mine" in str(node.target) for node in graph.graph.nodes):
+                raise ValueError("no custom ops here")
+            return graph.forward
+
+        torch.compile(lambda x: twice(x.sin()).cos(), backend=backend)(torch.ones(3))
+    """)
+    assert (report.repro.route, report.repro.verified, report.repro.ops) == ("graph", True, 1)

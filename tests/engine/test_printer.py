@@ -8,7 +8,7 @@ from torch.utils.checkpoint import checkpoint
 
 from torchrepro_minify.diagnose.finding import Failure, Setup
 from torchrepro_minify.graph.data import DataStore
-from torchrepro_minify.graph.inputs import Constructors
+from torchrepro_minify.graph.inputs import DECODE, Constructors
 from torchrepro_minify.graph.polish import polished
 from torchrepro_minify.graph.program import program_from, value_from
 from torchrepro_minify.graph.render import Renderer
@@ -139,7 +139,9 @@ TENSORS = {
 def test_an_input_keeps_its_layout_and_if_need_be_its_values(name, with_data, tmp_path):
     tensor = TENSORS[name]()
     value = value_from(Keeper(str(tmp_path)).describe(tensor, with_data))
-    exec(with_imports(f"made = {Constructors(DataStore(tmp_path), final=True).expression(value)}"), names := {})
+    exec(
+        with_imports(f"{DECODE}\nmade = {Constructors(DataStore(tmp_path), final=True).expression(value)}"), names := {}
+    )
     made = names["made"]
     for fact in (
         type,

@@ -37,6 +37,9 @@ class Setup:
     settings: tuple[str, ...] = ()
     arguments: tuple[tuple[str, str], ...] = ()
     definitions: str = ""
+    """What the arguments need, such as a custom backend."""
+    operators: str = ""
+    """What registers the project's own operators."""
 
     @staticmethod
     def at(process: Process, call: int) -> "Setup":

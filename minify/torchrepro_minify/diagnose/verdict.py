@@ -15,6 +15,7 @@ from torchrepro_minify.observe.observer import Observer
 from torchrepro_minify.observe.runs import Runs
 from torchrepro_minify.runtime.run import Record
 from torchrepro_minify.runtime.watch import Limits
+from torchrepro_minify.source.registrations import own_namespaces, registrations
 
 _COSTLY = ("accuracy", "slow")
 """Symptoms that need a run of their own, which a side finding is not worth."""
@@ -110,6 +111,8 @@ def _completed(runs: Runs, finding: Finding) -> Finding:
     breaks = no_fault.graph_breaks(runs) if report.verdict != "crash" else []
     report = report.model_copy(update={"original": size, "notes": _notes(runs, report), "graph_breaks": breaks})
     report = held_against_log(report, runs.options.log, observer.interpreter.facts.torch)
+    if own_namespaces(observer.source_text):
+        finding = replace(finding, setup=replace(finding.setup, operators=registrations(runs.project)))
     return replace(finding, report=report, failure=None if report.verdict == "inconclusive" else finding.failure)
 
 

@@ -1,6 +1,7 @@
 """What a maintainer would ask next. It runs after the repro is published, for as long as the budget lasts."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from torchrepro_minify.contract.report import Report
@@ -11,9 +12,10 @@ from torchrepro_minify.reduce.search import OutOfTimeError
 __all__ = ["Subject", "explain"]
 
 _PARTS: tuple[Callable[[Subject], dict[str, Any]], ...] = (
+    workarounds.try_settings,
+    workarounds.try_edits,
     dumps.collect_versions,
     ablation.ablate,
-    workarounds.find_workarounds,
     runtimes.try_other_runtimes,
     ablation.bisect,
     dumps.collect_dumps,
@@ -25,7 +27,7 @@ def explain(subject: Subject) -> Iterator[Report]:
     report = subject.report
     try:
         for part in _PARTS:
-            report = report.model_copy(update=part(subject) | {"explained": part is _PARTS[-1]})
+            report = report.model_copy(update=part(replace(subject, report=report)) | {"explained": part is _PARTS[-1]})
             yield report
     except OutOfTimeError:
         yield report.model_copy(update={"notes": [*report.notes, "The explanation was cut short."]})

@@ -17,7 +17,7 @@ from torchrepro_minify.observe.runs import Runs
 from torchrepro_minify.probe.plan import Plan
 
 _INDUCTOR = "import torch._inductor.config\ntorch._inductor.config."
-_WANTED, _MAX_TRIALS = 2, 5
+_MAX_TRIALS = 3
 _SWITCHES = (
     ("inductor", f"{_INDUCTOR}pattern_matcher = False", "Turns off Inductor's pattern rewrites."),
     ("inductor", f"{_INDUCTOR}cpp.simdlen = 1", "Turns off vectorisation in C++ kernels."),
@@ -132,24 +132,24 @@ def _cures(remedy: _Remedy, subject: Subject, observer: Observer) -> bool:
     return was_compared
 
 
-def find_workarounds(subject: Subject) -> dict[str, Any]:
-    """A capture has no script to try them on, so what cures its repro is listed as not verified."""
+def _first_cure(subject: Subject, remedies: Iterator[_Remedy]) -> dict[str, Any]:
     observer = subject.case.observer
-    if observer is None:
-        screened = itertools.islice(_settings(subject), _WANTED)
-        return {
-            "workarounds": [Workaround(change=r.change, verified=False, description=r.description) for r in screened]
-        }
-    found: list[Workaround] = []
-    remedies = itertools.chain(
-        itertools.islice(_settings(subject), _WANTED), _edits(subject, observer), _earlier_backend(subject)
-    )
     for remedy in itertools.islice(remedies, _MAX_TRIALS):
-        if "backend" in remedy.overrides and found:
-            break
-        observer.progress.log(f"Trying a workaround on the script: {remedy.change.splitlines()[-1]}")
-        if _cures(remedy, subject, observer):
-            found.append(Workaround(change=remedy.change, verified=True, description=remedy.description))
-        if len(found) == _WANTED:
-            break
-    return {"workarounds": found}
+        if observer:
+            observer.progress.log(f"Trying a workaround on the script: {remedy.change.splitlines()[-1]}")
+        # A capture has no script to try it on, so what cures its repro is listed as not verified.
+        if observer is None or _cures(remedy, subject, observer):
+            found = Workaround(change=remedy.change, verified=observer is not None, description=remedy.description)
+            return {"workarounds": [*subject.report.workarounds, found]}
+    return {}
+
+
+def try_settings(subject: Subject) -> dict[str, Any]:
+    return _first_cure(subject, _settings(subject))
+
+
+def try_edits(subject: Subject) -> dict[str, Any]:
+    if (observer := subject.case.observer) is None:
+        return {}
+    last_resort = () if subject.report.workarounds else _earlier_backend(subject)
+    return _first_cure(subject, itertools.chain(_edits(subject, observer), last_resort))

@@ -30,6 +30,13 @@ def map_tensors(program: Program, change: Callable[[str, Tensor], Tensor]) -> Pr
     return replace(program, calls=calls)
 
 
+def ranged(tensor: Tensor) -> Tensor:
+    """With random values in the range of the recorded ones."""
+    if tensor.fill != "data":
+        return tensor
+    return replace(tensor, fill="constant" if tensor.low == tensor.high else "range", data=None)
+
+
 def pruned(program: Program) -> Program:
     """Without the steps and inputs that nothing needs, and without sharing that has no partner left."""
     needed, steps = set(program.outputs), []

@@ -11,7 +11,7 @@ from torchrepro_minify.graph.program import Program, Step, Tensor, Value, Values
 
 _MAX_SURVEY_STEPS, _MAX_SURVEY_ELEMENTS = 400, 2**26
 _WORTH_GUESSING = 4
-_NAMED_OP = re.compile(r"(?:aten|prims)\.(\w+)|_fused_(\w+)")
+_NAMED_OP = re.compile(r"(?:aten|prims|torch\.ops\.\w+)\.(\w+)|_fused_(\w+)")
 
 
 def _named_by_the_error(program: Program, finding: Finding) -> list[str]:

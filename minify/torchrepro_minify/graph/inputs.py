@@ -14,6 +14,10 @@ MAX_LITERAL = 48
 """Elements. More of the user's data than this is embedded as bytes."""
 
 
+DECODE = """def decode(text, dtype):
+    return torch.frombuffer(bytearray(zlib.decompress(base64.b85decode(text))), dtype=dtype).clone()"""
+
+
 def _number(value: Any) -> str:
     """numpy prints the shortest text that reads back as the same value of its dtype."""
     return str(value) if isinstance(value, int) or math.isfinite(value) else f'float("{value}")'
@@ -64,8 +68,7 @@ class Constructors:
             natural = "float32" if tensor.is_float else "bool" if tensor.dtype == "bool" else "int64"
             return f"torch.tensor({_nested(numbers)}{_options(tensor, natural)})"
         packed = base64.b85encode(zlib.compress(self._store.raw(tensor), 9)).decode()
-        data = f'bytearray(zlib.decompress(base64.b85decode("{packed}")))'
-        return f"torch.frombuffer({data}, dtype=torch.{tensor.dtype}).reshape({tensor.shape}).clone(){device}"
+        return f'decode("{packed}", torch.{tensor.dtype}).view({tensor.shape}){device}'
 
     def _values(self, tensor: Tensor) -> str:
         return self._data(tensor) if tensor.fill == "data" else _random(tensor, tensor.shape)

@@ -1,10 +1,11 @@
 """A program as text: the repro itself, and the forms that the probe records and compares."""
 
 import itertools
+import re
 
 from torchrepro_minify.diagnose.finding import Failure
 from torchrepro_minify.graph.data import DataStore
-from torchrepro_minify.graph.inputs import Constructors
+from torchrepro_minify.graph.inputs import DECODE, Constructors
 from torchrepro_minify.graph.program import Program, Tensor
 from torchrepro_minify.repro import checks
 from torchrepro_minify.repro.checks import indented, within
@@ -42,8 +43,21 @@ class Renderer:
     def _file(self, lines: list[str], noting: bool = False) -> str:
         setup = self._program.setup
         function = [f"def fn({self._arguments}):", *indented(_body(self._program, noting))]
+        calls_own = any(re.search(r"torch\.ops\.(?!aten\.|prims\.)", step.code) for step in self._program.steps)
+        function[:0] = [DECODE] * any("decode(" in line for line in lines)
         settings = [*setup.settings, ""] if setup.settings else []
-        return with_imports("\n".join([*filter(None, [setup.definitions]), *settings, *function, "", *lines, ""]))
+        return with_imports(
+            "\n".join(
+                [
+                    *filter(None, [setup.operators if calls_own else "", setup.definitions]),
+                    *settings,
+                    *function,
+                    "",
+                    *lines,
+                    "",
+                ]
+            )
+        )
 
     def _inputs(self, seeded: bool = True, marked: bool = True) -> tuple[list[str], list[str]]:
         """The lines that make what all calls share, and the head of a loop over the rest."""

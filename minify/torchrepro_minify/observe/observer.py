@@ -15,6 +15,7 @@ from torchrepro_minify.probe.plan import Mode, Plan
 from torchrepro_minify.runtime.interpreter import Interpreter
 from torchrepro_minify.runtime.run import Run
 from torchrepro_minify.runtime.watch import Limits
+from torchrepro_minify.source.registrations import own_namespaces
 
 _READ_AT_IMPORT = (
     r"TORCH|PYTORCH|INDUCTOR|TRITON|AOT_|ATEN_|OMP_|MKL_|CUDA_|DNNL|ONEDNN|LD_"
@@ -100,6 +101,7 @@ class Observer:
             is_module=project.is_module,
             args=list(project.args),
             env=env | {"TORCHINDUCTOR_CACHE_DIR": str(self.interpreter.empty_cache(self._cache))},
+            own_operators=own_namespaces(self.source_text),
             fake_cuda=self.mapped_from_cuda,
         )
         limits = replace(limits, seconds=max(1, min(limits.seconds, self.progress.left)))

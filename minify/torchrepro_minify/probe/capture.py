@@ -1,13 +1,14 @@
 """One graph, kept so that the controller can make a candidate of it."""
 
 import contextlib
+from collections.abc import Collection
 from typing import Any
 
 import torch
 
 from .internals import graphs
 from .printer import Printer
-from .tensors import Keeper
+from .tensors import Keeper, layout
 
 
 def ambient_contexts() -> list[str]:
@@ -24,9 +25,11 @@ def ambient_contexts() -> list[str]:
 
 
 class Capture:
-    def __init__(self, module: Any, scope: dict[str, Any], earlier: list["Capture"]) -> None:
+    def __init__(
+        self, module: Any, scope: dict[str, Any], earlier: list["Capture"], own_operators: Collection[str] = ()
+    ) -> None:
         """`earlier` are the graphs that this frame had before its guards failed."""
-        self._printed = Printer(module)
+        self._printed = Printer(module, own_operators)
         self._contexts = ambient_contexts()
         self._scope = scope
         self._earlier = earlier
@@ -40,6 +43,9 @@ class Capture:
                 inputs.append({"name": given["name"], **given["stand_in"]})
                 continue
             value = arguments[given["position"]]
+            if graphs.is_fake(value):  # DDP compiles each bucket's part of a graph on tensors that have no data.
+                inputs.append({"name": given["name"], "dynamic": given["dynamic"], **layout(value), "low": 0})
+                continue
             if isinstance(value, torch.Tensor) and not graphs.is_plain_tensor(value):
                 return None
             described = keeper.describe(value.item() if given["number"] else value)

@@ -32,6 +32,8 @@ class Plan:
     """Arguments forced on every `torch.compile`."""
     defaults: dict[str, Any] = field(default_factory=dict)
     """torch's settings in a clean process. With them, graphs are printed and their inputs kept."""
+    own_operators: list[str] = field(default_factory=list)
+    """The namespaces of the custom ops that the project itself defines."""
     digests: bool = False
     last_call: int | None = None
     """Stop when the call after this one begins."""

@@ -10,6 +10,7 @@ import keyword
 import math
 import operator
 import re
+from collections.abc import Collection
 from typing import Any
 
 import torch
@@ -70,7 +71,8 @@ def public_name(function: Any) -> str | None:
 
 
 class Printer:
-    def __init__(self, module: Any) -> None:
+    def __init__(self, module: Any, own_operators: Collection[str] = ()) -> None:
+        self._own_operators = tuple(f"torch.ops.{namespace}." for namespace in own_operators)
         self.inputs: list[dict[str, Any]] = []
         self.steps: list[dict[str, Any]] = []
         self.approximated: list[str] = []
@@ -164,9 +166,11 @@ class Printer:
         elif node.op != "call_function":
             raise UnprintableError
         elif not self._print_operator(node):
-            if (name := public_name(node.target)) is None:
+            name = graphs.operator_name(node.target) or ""
+            if not name.startswith(self._own_operators) and not (name := public_name(node.target) or ""):
                 raise UnprintableError
-            self._emit(node, f"{name}({self._arguments(node.args, node.kwargs)})")
+            is_for_its_effect = example(node) is None and not node.users
+            self._emit(node, f"{name}({self._arguments(node.args, node.kwargs)})", is_for_its_effect)
 
     def _inline(self, module: Any, node: Any, body: Any) -> None:
         parameters = [part for part in body.graph.nodes if part.op == "placeholder"]

@@ -228,7 +228,7 @@ class Recorder:
         facts = {"ops": count_ops(module), "broke": graphs.break_reason(module), "asks_whether_compiling": asks}
         self.journal.write("graph", graph=graph.number, call=self.call, **facts)
         if self.plan.defaults:
-            graph.capture = Capture(module, self._scope, list(self._captures[self._code]))
+            graph.capture = Capture(module, self._scope, list(self._captures[self._code]), self.plan.own_operators)
             self.keep(graph, inputs, self.keeper)
         self._move("compile", graph.number, restart_clock=False)
         try:

@@ -92,6 +92,10 @@ class ShadowRecorder(Recorder):
         self._check_gradients()
         super().before_call()
 
+    def finish(self) -> None:
+        self._check_gradients()
+        super().finish()
+
     def _check_gradients(self) -> None:
         """Only for the outputs that the script has really differentiated."""
         due = [entry for entry in self._waiting if entry[3]]

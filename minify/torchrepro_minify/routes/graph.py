@@ -7,7 +7,7 @@ from torchrepro_minify.contract.report import GraphNode, Growth
 from torchrepro_minify.diagnose.finding import Finding
 from torchrepro_minify.graph.bench import Bench
 from torchrepro_minify.graph.derandomise import derandomised
-from torchrepro_minify.graph.edits import all_values, map_tensors, pruned
+from torchrepro_minify.graph.edits import all_values, map_tensors, pruned, ranged
 from torchrepro_minify.graph.guesses import guesses
 from torchrepro_minify.graph.passes import reduce_program
 from torchrepro_minify.graph.passes.work import Work
@@ -42,6 +42,8 @@ def _variants(capture: Record, finding: Finding, bench: Bench) -> Iterator[Progr
     once = replace(fixed, calls=fixed.calls[-1:])
     if finding.failure.kind == "accuracy" and (plain := derandomised(once, bench)):
         yield plain
+    if finding.failure.before_build or finding.failure.kind in ("hang", "slow", "memory"):  # Values hardly matter.
+        yield map_tensors(once, lambda _, tensor: ranged(tensor))
     yield once
     yield replace(program, calls=program.calls[-1:])
     yield fixed
@@ -80,7 +82,7 @@ def _drafts(search: Search[Program, Evidence], bench: Bench) -> Iterator[Draft]:
     for rank, position in enumerate(reduced.fallbacks(len(search.history))):
         program, evidence = search.history[position]
         if sum(tensor.numel for tensor in program.tensors if tensor.fill == "data") > _MAX_EMBEDDED_ELEMENTS:
-            program = map_tensors(program, lambda _, t: replace(t, fill="range") if t.fill == "data" else t)
+            program = map_tensors(program, lambda _, tensor: ranged(tensor))
         try:
             known = all_values(program, (rank == 0 and bench.values(program)) or [{}])
         except OutOfTimeError:

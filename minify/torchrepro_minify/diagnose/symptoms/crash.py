@@ -47,7 +47,7 @@ def got_past(eager: Process, call: int, backward: bool) -> bool:
 
 def _stage(record: Record) -> Stage | None:
     """Where the evidence leaves no doubt. Otherwise a probe with each backend decides."""
-    if record["graph"] < 0 and record["phase"] != "backward":
+    if record["graph"] < 0 and record["phase"] == "compile":
         return "dynamo"
     return (
         "inductor"

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from torchrepro_minify.graph.edits import map_tensors, pruned, substituted
+from torchrepro_minify.graph.edits import map_tensors, pruned, ranged, substituted
 from torchrepro_minify.graph.passes.work import Work
 from torchrepro_minify.graph.program import Number, Program, Tensor, dense_strides
 
@@ -13,12 +13,6 @@ Change = Callable[[Tensor], Tensor]
 
 def _plain(tensor: Tensor) -> Tensor:
     return replace(tensor, fill="plain", data=None)
-
-
-def _ranged(tensor: Tensor) -> Tensor:
-    if tensor.fill != "data":
-        return tensor
-    return replace(tensor, fill="constant" if tensor.low == tensor.high else "range", data=None)
 
 
 def _contiguous(tensor: Tensor) -> Tensor:
@@ -81,7 +75,7 @@ def simplify_inputs(work: Work) -> None:
 
     search.first(_changed(work.best, change) for change in (everything, _plain))
     search.attempt(_at_the_worst_element(work))
-    for change in (_plain, _ranged, _ordinary, _contiguous, _usual_dtype):
+    for change in (_plain, ranged, _ordinary, _contiguous, _usual_dtype):
         search.sweep(partial(_for_each_input, change=change))
     if not needs_gradients:  # Otherwise an unneeded `requires_grad=True` is not worth a probe for each input.
         search.attempt(_changed(work.best, _untracked))

@@ -87,6 +87,10 @@ def map_leaves(function: Any, value: Any) -> Any:
     return _pytree.tree_map(function, value)
 
 
+def is_fake(value: Any) -> bool:
+    return isinstance(value, torch._subclasses.FakeTensor)
+
+
 def is_plain_tensor(value: Any) -> bool:
     """Whether a tensor is strided memory and nothing more."""
     return (
