@@ -216,3 +216,20 @@ def test_memory_is_held_against_eagers_and_against_the_limit(engine, limit):
     report = engine.diagnose(training(replacing("torch.erf", greedy), steps=1), memory=limit)
     assert report.verdict == "memory"
     assert report.memory.compiled_bytes >= 2**30 > report.memory.eager_bytes
+
+
+OPTIMISER = """
+model = torch.nn.Linear(4, 4)
+optimiser = torch.optim.Adam(model.parameters(), foreach=False)
+update = torch.compile(optimiser.step, backend=backend)
+for step in range(3):
+    model(torch.randn(2, 4)).square().sum().backward()
+    update()
+"""
+
+
+@pytest.mark.parametrize(
+    ("backend", "verdict"), [(SOUND, "healthy"), (replacing("'addcdiv_'", "return args[0].add_(1)"), "accuracy")]
+)
+def test_a_compiled_optimiser_step_is_compared_on_copies_of_its_parameters(engine, backend, verdict):
+    assert engine.diagnose(training(backend).partition("class Net")[0] + OPTIMISER).verdict == verdict

@@ -37,6 +37,10 @@ def ranged(tensor: Tensor) -> Tensor:
     return replace(tensor, fill="constant" if tensor.low == tensor.high else "range", data=None)
 
 
+def untracked(tensor: Tensor) -> Tensor:
+    return replace(tensor, requires_grad=False, parameter=False, leaf=True)
+
+
 def pruned(program: Program) -> Program:
     """Without the steps and inputs that nothing needs, and without sharing that has no partner left."""
     needed, steps = set(program.outputs), []

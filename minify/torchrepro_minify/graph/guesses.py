@@ -11,6 +11,8 @@ from torchrepro_minify.graph.program import Program, Step, Tensor, Value, Values
 
 _MAX_SURVEY_STEPS, _MAX_SURVEY_ELEMENTS = 400, 2**26
 _WORTH_GUESSING = 4
+_LIBRARY_CALL = re.compile(r"linear|conv|mm$|matmul|einsum|attention")
+"""Inductor hands these to libraries, and each would split the survey's one kernel file, at seconds a piece."""
 _NAMED_OP = re.compile(r"(?:aten|prims|torch\.ops\.\w+)\.(\w+)|_fused_(\w+)")
 
 
@@ -39,6 +41,8 @@ def _taken_apart(program: Program, values: Values) -> tuple[Program, dict[tuple[
     defined = {*program.inputs, *(step.name for step in program.steps)}
     for step in program.steps:
         operands = [name for name in step.uses if name in defined]
+        if _LIBRARY_CALL.search(step.op):
+            continue
         if step.has_effect or not isinstance(known.get(step.name), Tensor) or not set(operands) <= set(known):
             continue
         for name in operands:
@@ -70,6 +74,21 @@ def _around(program: Program, names: set[str], reach: int) -> set[str]:
         before = {name for step in program.steps if step.name in names for name in step.uses if name in own}
         names = names | before | {step.name for step in program.steps if names.intersection(step.uses)}
     return names
+
+
+def around_what_varies(program: Program, bench: Bench) -> Program | None:
+    """The ops that take a number which changes from call to call, or one computed from it."""
+    numbers = {
+        name
+        for name, column in zip(program.inputs, zip(*program.calls, strict=True), strict=True)
+        if len(set(column)) > 1 and not isinstance(column[0], Tensor)
+    }
+    for step in program.steps:
+        if not step.counts and numbers.intersection(step.uses):
+            numbers.add(step.name)
+    users = {step.name for step in program.steps if numbers.intersection(step.uses)}
+    values = bench.values(program) if users else None
+    return only(program, users, values) if values else None
 
 
 def guesses(program: Program, finding: Finding, bench: Bench) -> Iterator[Program]:

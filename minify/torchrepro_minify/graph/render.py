@@ -135,7 +135,7 @@ class Renderer:
             subject = f"outs{index}"
         call = self._call("fn", "out" if part == "value" else "")
         if part == "value" and len(call) == 1 and call[0].endswith(".backward()"):
-            call = [f"out = fn({self._arguments})"]
+            call = [f"out = fn({self._arguments})", "out.sum().backward()"]
         if loop and part == "gradient":
             call = [f"{subject} = None", *call]
         return [

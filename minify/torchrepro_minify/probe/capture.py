@@ -31,12 +31,15 @@ class Capture:
         """`earlier` are the graphs that this frame had before its guards failed."""
         self._printed = Printer(module, own_operators)
         self._contexts = ambient_contexts()
+        self._held = [graphs.attribute(module, node) for node in graphs.attribute_nodes(module)]
+        self._count = len(graphs.input_nodes(module))
         self._scope = scope
         self._earlier = earlier
         self._first_values: dict[str, dict[str, Any]] = {}
 
     def describe(self, arguments: Any, keeper: Keeper) -> dict[str, Any] | None:
         """The graph with these arguments, or None if one of them is more than strided memory."""
+        arguments = arguments if len(arguments) == self._count else [*arguments, *self._held]
         inputs = []
         for given in self._printed.inputs:
             if "stand_in" in given:

@@ -80,7 +80,7 @@ class Printer:
         self._taken = set(_RESERVED)
         self._outer_grad = self._grad = torch.is_grad_enabled()
         self._blocks: list[str] = []
-        self._bind_inputs([node for node in module.graph.nodes if node.op == "placeholder"])
+        self._bind_inputs(graphs.input_nodes(module))
         self.outputs: list[str] = [text for text in graphs.leaves(self._walk(module)) if text in self._taken]
 
     def _name(self, node: Any) -> str:
@@ -117,7 +117,7 @@ class Printer:
             if change := graphs.context_change(node):
                 if not (keeps_grad_mode and change[0] == "grad"):
                     self._switch(*change)
-            elif node.op != "placeholder":
+            elif node.op != "placeholder" and node not in self._values:
                 try:
                     self._print(module, node)
                 except UnprintableError:

@@ -4,7 +4,6 @@ Errors never accumulate this way, so chaotic training raises no alarm, and the f
 """
 
 import contextlib
-import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -30,11 +29,31 @@ class _Pair:
     graph: Graph
     eager: Function
     compiled: Function
+    passed: int
+    """How many of the arguments Dynamo passes. The rest are tensors that the graph holds."""
     mutated: set[int]
     contexts: list[str]
     numbers: set[tuple[Any, ...]] = field(default_factory=set)
     suspected: bool = False
     broken: bool = False
+
+
+def _taking_copies(compiled: Function, held: list[Any], passed: int, mutated: set[int]) -> Function:
+    """Compiled code writes to the tensors that its graph holds, so those lend it their memory for one call."""
+
+    def run(*args: Any) -> Any:
+        written = [(real, args[i], real.data.clone()) for i, real in enumerate(held, passed) if i in mutated]
+        for real, copy, _ in written:
+            real.data.copy_(copy.data)
+        try:
+            return compiled(*args[:passed])
+        finally:
+            for real, copy, _ in written:
+                copy.data.copy_(real.data)
+            for real, _, saved in written:
+                real.data.copy_(saved)
+
+    return run
 
 
 class ShadowRecorder(Recorder):
@@ -47,10 +66,11 @@ class ShadowRecorder(Recorder):
         super().keep(graph, arguments, Keeper(self.plan.values, 0) if keeper is self.keeper else keeper)
 
     def compile_graph(self, graph: Graph, module: Any, inputs: list[Any], proceed: Callable[[], Function]) -> Function:
-        eager, mutated = copy.deepcopy(module).forward, graphs.mutated_inputs(module)
+        eager, mutated = graphs.eager_twin(module), graphs.mutated_inputs(module)
+        held = [graphs.attribute(module, node) for node in graphs.attribute_nodes(module)]
         if graphs.talks_to_other_ranks(module):
             self.journal.write("unchecked", reason="it talks to other ranks, so it cannot run twice")
-            return eager  # type: ignore[no-any-return]
+            return lambda *args: eager(*args, *held)
         is_random = graphs.draws_random_numbers(module)
         if is_random:
             self.on_note("random")
@@ -58,8 +78,9 @@ class ShadowRecorder(Recorder):
             self.on_note("half")
         # This setting skips a compiler pass, and so would hide that pass's faults in graphs that do not need it.
         with settings.comparable_randomness() if is_random else contextlib.nullcontext():
-            pair = _Pair(graph, eager, proceed(), mutated, ambient_contexts())
-        return lambda *args: self._run_both(pair, args)
+            compiled = _taking_copies(proceed(), held, len(inputs), mutated)
+        pair = _Pair(graph, eager, compiled, len(inputs), mutated, ambient_contexts())
+        return lambda *args: self._run_both(pair, (*args, *held))
 
     def _is_due(self, pair: _Pair, args: Any) -> bool:
         numbers = tuple(_number(value) for value in args)
@@ -71,7 +92,7 @@ class ShadowRecorder(Recorder):
     def _run_both(self, pair: _Pair, args: Any) -> Any:
         if not self._is_due(pair, args):
             return pair.eager(*args)
-        call = Call(clone_arguments(args, pair.mutated), pair.mutated)
+        call = Call(clone_arguments(args, pair.mutated), pair.mutated, tracked=pair.passed)
         self._check(pair, call, self.call)
         outputs = pair.eager(*args)
         reached: set[int] = set()

@@ -1,5 +1,6 @@
 """The graph route: Dynamo's graph, printed as public torch calls, with the recorded inputs."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -7,8 +8,8 @@ from torchrepro_minify.contract.report import GraphNode, Growth
 from torchrepro_minify.diagnose.finding import Finding
 from torchrepro_minify.graph.bench import Bench
 from torchrepro_minify.graph.derandomise import derandomised
-from torchrepro_minify.graph.edits import all_values, map_tensors, pruned, ranged
-from torchrepro_minify.graph.guesses import guesses
+from torchrepro_minify.graph.edits import all_values, map_tensors, pruned, ranged, untracked
+from torchrepro_minify.graph.guesses import around_what_varies, guesses
 from torchrepro_minify.graph.passes import reduce_program
 from torchrepro_minify.graph.passes.work import Work
 from torchrepro_minify.graph.polish import polished, renamed
@@ -46,15 +47,26 @@ def _variants(capture: Record, finding: Finding, bench: Bench) -> Iterator[Progr
         yield map_tensors(once, lambda _, tensor: ranged(tensor))
     yield once
     yield replace(program, calls=program.calls[-1:])
-    yield fixed
+    if len(fixed.calls) > 1:
+        # A graph that needs gradients is cached only once its backward pass has run, so each call makes one or none.
+        repeated = [fixed] if backward else [map_tensors(fixed, lambda _, tensor: untracked(tensor)), fixed]
+        yield from filter(None, [around_what_varies(repeated[0], bench)])
+        yield from repeated
+        yield replace(fixed, backward=fixed.backward or "sum")
     if finding.failure.kind == "crash":
         yield replace(once, calls=once.calls * 3)
+
+
+def _shortcuts(program: Program, finding: Finding, bench: Bench) -> Iterator[Program]:
+    if bench.failure.kind == "accuracy" and program.setup.backend == "inductor":
+        yield _with_backend(program, "aot_eager")  # A fault that shows here needs no C++ compiler in any probe.
+    yield from guesses(program, finding, bench)
 
 
 def _open(finding: Finding, bench: Bench) -> tuple[Program, Evidence] | None:
     for capture in finding.graphs:
         for position, program in enumerate(_variants(capture, finding, bench)):
-            for candidate in (*(guesses(program, finding, bench) if position == 0 else ()), program):
+            for candidate in itertools.chain(_shortcuts(program, finding, bench) if position == 0 else (), [program]):
                 if evidence := bench.check(candidate):
                     return candidate, evidence
     return None
@@ -124,7 +136,7 @@ def follow(finding: Finding, prober: Prober) -> Reduced | None:
         bench.failure = replace(
             failure, stage=reduced.find_stage(prober, first.setup, lambda: bool(bench.check(first)))
         )
-    if backend := reduced.backend_for(bench.failure.stage):
+    if backend := reduced.backend_for(bench.failure):
         first = _with_backend(first, backend)
 
     def announce(program: Program, found: Evidence) -> None:

@@ -41,9 +41,12 @@ class Reduced:
     torch_settings: dict[str, str] | None = None
 
 
-def backend_for(stage: Stage | None) -> str | None:
-    """The cheapest backend that reaches a stage, if it is not the default one."""
-    return _EARLIER_BACKENDS.get(stage) if stage else None
+def backend_for(failure: Failure) -> str | None:
+    """The cheapest backend that shows a failure, if it is not the script's own.
+
+    The debugging backends promise neither speed nor thrift, so that one of them is slow or greedy is no bug.
+    """
+    return _EARLIER_BACKENDS.get(failure.stage) if failure.stage and failure.kind not in ("slow", "memory") else None
 
 
 def find_stage(prober: Prober, setup: Setup, fails: Callable[[], bool]) -> Stage | None:
@@ -62,7 +65,7 @@ def find_stage(prober: Prober, setup: Setup, fails: Callable[[], bool]) -> Stage
 
 
 def prepare(prober: Prober, failure: Failure, setup: Setup) -> None:
-    prober.interpreter.warm(backend_for(failure.stage) or ("inductor" if setup.backend == "inductor" else "eager"))
+    prober.interpreter.warm(backend_for(failure) or ("inductor" if setup.backend == "inductor" else "eager"))
 
 
 def limit_costly_search(prober: Prober, failure: Failure) -> None:

@@ -44,7 +44,7 @@ def follow(finding: Finding, openings: Iterable[Opening], prober: Prober) -> Red
         return ORACLES[failure.kind](prober, failure, render(script, failure, None, final=False))
 
     def cheapest(script: Script) -> tuple[Script, Evidence] | None:
-        backend = reduced.backend_for(failure.stage)
+        backend = reduced.backend_for(failure)
         forms = dict.fromkeys([with_backend(script, backend), script] if backend else [script])
         return next(((form, evidence) for form in forms if (evidence := check(form))), None)
 

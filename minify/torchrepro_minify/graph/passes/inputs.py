@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from torchrepro_minify.graph.edits import map_tensors, pruned, ranged, substituted
+from torchrepro_minify.graph.edits import map_tensors, pruned, ranged, substituted, untracked
 from torchrepro_minify.graph.passes.work import Work
 from torchrepro_minify.graph.program import Number, Program, Tensor, dense_strides
 
@@ -17,10 +17,6 @@ def _plain(tensor: Tensor) -> Tensor:
 
 def _contiguous(tensor: Tensor) -> Tensor:
     return replace(tensor, stride=dense_strides(tensor.shape), offset=0, storage=0)
-
-
-def _untracked(tensor: Tensor) -> Tensor:
-    return replace(tensor, requires_grad=False, parameter=False, leaf=True)
 
 
 def _ordinary(tensor: Tensor) -> Tensor:
@@ -71,12 +67,12 @@ def simplify_inputs(work: Work) -> None:
 
     def everything(tensor: Tensor) -> Tensor:
         tensor = _usual_dtype(_ordinary(_contiguous(_plain(tensor))))
-        return tensor if needs_gradients else _untracked(tensor)
+        return tensor if needs_gradients else untracked(tensor)
 
     search.first(_changed(work.best, change) for change in (everything, _plain))
     search.attempt(_at_the_worst_element(work))
     for change in (_plain, ranged, _ordinary, _contiguous, _usual_dtype):
         search.sweep(partial(_for_each_input, change=change))
     if not needs_gradients:  # Otherwise an unneeded `requires_grad=True` is not worth a probe for each input.
-        search.attempt(_changed(work.best, _untracked))
+        search.attempt(_changed(work.best, untracked))
     search.sweep(lambda program: [partial(_with_number_built_in, program, i) for i in range(len(program.inputs))])

@@ -1,5 +1,7 @@
 """What Dynamo leaves on the graphs that it hands to a backend."""
 
+import copy
+import operator
 from typing import Any
 
 import torch
@@ -39,8 +41,36 @@ def break_reason(module: Any) -> tuple[str, list[list[Any]]] | None:
     return str(reason.reason), [[frame.filename, frame.lineno] for frame in reason.user_stack]
 
 
+def attribute_nodes(module: Any) -> list[Any]:
+    """Tensors that the graph holds and is not passed, as it does the parameters of a compiled optimiser."""
+    nodes = [node for node in module.graph.nodes if node.op == "get_attr"]
+    return [node for node in nodes if isinstance(attribute(module, node), torch.Tensor)]
+
+
+def attribute(module: Any, node: Any) -> Any:
+    return operator.attrgetter(node.target)(module)
+
+
+def input_nodes(module: Any) -> list[Any]:
+    """The placeholders, then the tensors that the graph holds."""
+    return [node for node in module.graph.nodes if node.op == "placeholder"] + attribute_nodes(module)
+
+
+def eager_twin(module: Any) -> Any:
+    """A copy, safe from the compiler's passes, that takes all of `input_nodes` as arguments."""
+    held = [attribute(module, node) for node in attribute_nodes(module)]
+    twin = copy.deepcopy(module, {id(tensor): tensor for tensor in held})
+    first = next(node for node in twin.graph.nodes if node.op != "placeholder")
+    for node in attribute_nodes(twin):
+        with twin.graph.inserting_before(first):
+            node.replace_all_uses_with(twin.graph.placeholder(f"held_{node.name}"))
+    twin.recompile()
+    return twin.forward
+
+
 def mutated_inputs(module: Any) -> set[int]:
-    inputs = [example(node) for node in module.graph.nodes if node.op == "placeholder"]
+    """Positions among `input_nodes`."""
+    inputs = map(example, input_nodes(module))
     return {index for index, value in enumerate(inputs) if isinstance(value, torch.Tensor) and version(value)}
 
 

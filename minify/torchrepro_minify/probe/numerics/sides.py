@@ -40,6 +40,8 @@ class Call:
     differentiated: Collection[int] = ()
     """The outputs that get a cotangent: seeded random values, or ones if `summed`."""
     summed: bool = False
+    tracked: int | None = None
+    """Gradients are compared for this many of the first arguments."""
     state: list[Any] = field(default_factory=random_state)
     is_random: bool = False
 
@@ -53,7 +55,7 @@ class Call:
         """`context` surrounds the function and its backward pass, but not the copying or the cotangents."""
         arguments = clone_arguments(self.arguments, self.mutated)
         copies = [convert(value) for value in arguments] if convert else arguments
-        wanted = {i: value for i, value in enumerate(copies) if getattr(value, "requires_grad", False)}
+        wanted = {i: value for i, value in enumerate(copies[: self.tracked]) if getattr(value, "requires_grad", False)}
         # A write in place moves a tensor's edge, and the gradient of what came in is the one to compare.
         edges = [torch.autograd.graph.get_gradient_edge(value) for value in wanted.values() if self.differentiated]
         with random_state_kept():
