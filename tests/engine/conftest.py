@@ -68,7 +68,9 @@ class Engine:
         source, work, options = self._start(source, options)
         self.interpreter.memory = memory
         project = intake.prepare(source, options, work, UnpackLimits())
-        return diagnose(Observer(project, options, self.interpreter)).report
+        observer = Observer(project, options, self.interpreter)
+        self.logs = observer.logs
+        return diagnose(observer).report
 
     def run(self, source, task="minify", **options) -> Report:
         source, work, options = self._start(source, options)

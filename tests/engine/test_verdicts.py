@@ -233,3 +233,33 @@ for step in range(3):
 )
 def test_a_compiled_optimiser_step_is_compared_on_copies_of_its_parameters(engine, backend, verdict):
     assert engine.diagnose(training(backend).partition("class Net")[0] + OPTIMISER).verdict == verdict
+
+
+def test_a_numpy_array_among_the_inputs_is_no_fault(engine):
+    source = "import numpy, torch\nfn = torch.compile(lambda x, a: x + torch.from_numpy(a), backend='eager')\n"
+    assert engine.diagnose(source + "fn(torch.ones(3), numpy.ones(3))").verdict == "healthy"
+    assert "could not capture" not in engine.logs["compiled.log"]
+
+
+def test_torchs_own_questions_about_compiling_do_not_hide_dynamos_faults(engine):
+    report = engine.diagnose("""
+        import torch
+        scale = [1.0]
+
+        @torch.compiler.assume_constant_result
+        def current():
+            return scale[0]
+
+        fn = torch.compile(lambda x: torch.nn.functional.pad(x, (1, 1)) * current(), backend="eager")
+        for step in range(3):
+            y = fn(torch.ones(3))
+            scale[0] += 1
+    """)
+    assert report.verdict == "accuracy"
+
+
+def test_a_script_that_means_to_differ_when_compiled_is_inconclusive(engine):
+    source = CALL.replace("x.sin()", "x + (1 if torch.compiler.is_compiling() else 2)")
+    report = engine.diagnose(source + "y = fn(torch.ones(3))")
+    assert report.verdict == "inconclusive"
+    assert "is_compiling" in report.summary

@@ -30,7 +30,9 @@ class Divergence:
     def detail(self) -> str:
         subject = self.path.replace(RESULT, "the result")
         if self.is_tensor and self.expected[0] == self.actual[0]:
-            return f"{subject} has other values (they sum to {self.actual[2]:.6g} instead of {self.expected[2]:.6g})"
+            sums = f" (they sum to {self.actual[2]:.6g} instead of {self.expected[2]:.6g})"
+            is_telling = abs(self.actual[2] - self.expected[2]) > _TOLERANCE * self.expected[1]
+            return f"{subject} has other values{sums * is_telling}"
         actual, expected = (side[0] if isinstance(side, list) else repr(side) for side in (self.actual, self.expected))
         return f"{subject} is {actual} instead of {expected}"
 

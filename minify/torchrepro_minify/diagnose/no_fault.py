@@ -30,10 +30,6 @@ _DIFFERENCES = {
         cause="Rounding: fused kernels round in another order, and training amplifies that from step to step.",
         confirm="Run eager twice, once with the inputs multiplied by 1 + 1e-7: the two drift apart in the same way.",
     ),
-    "branch": Difference(
-        cause="The code asks whether it is being compiled, and may do something else when it is.",
-        confirm="Search for is_compiling in the script and the libraries that it calls.",
-    ),
 }
 
 
@@ -87,8 +83,6 @@ def _differences(runs: Runs) -> list[Difference]:
     causes |= notes & ({"random", "half"} if causes else {"random"})
     if "precision" in causes and "half" not in causes:
         causes.add("conditioning")
-    if any(graph["asks_whether_compiling"] for graph in shadow.all("graph")) and first_divergences(runs.eager, shadow):
-        causes.add("branch")
     return [difference for name, difference in _DIFFERENCES.items() if name in causes]
 
 
@@ -99,6 +93,13 @@ def healthy(runs: Runs) -> Report:
     if unchecked or not done.compared or (runs.shadow.failed and not runs.compiled.failed):
         why = unchecked[0] if unchecked else "the comparing run ended early; shadow.log has its output"
         summary = f"The script runs, but not every compiled graph could be compared with eager: {why}."
+        return inconclusive(summary).model_copy(update={"checked": done, "timings": timings(runs)})
+    asks = any(graph["asks_whether_compiling"] for graph in runs.shadow.all("graph"))
+    if asks and (found := first_divergences(runs.eager, runs.shadow)):
+        summary = (
+            f"After call {found[0].call}, {found[0].detail}. The code asks whether it is being compiled, so that may "
+            "be meant: take out the branches on is_compiling, and try again."
+        )
         return inconclusive(summary).model_copy(update={"checked": done, "timings": timings(runs)})
     summary = f"Compiled agrees with eager, to within rounding, in the {done.compared} of {done.calls} calls compared"
     summary += "; the script was cut short there." if done.cut_short else "."

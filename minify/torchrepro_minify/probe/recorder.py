@@ -1,5 +1,6 @@
 """Journals a script's compiled calls, compilations and graphs, changing nothing that they do."""
 
+import contextlib
 import multiprocessing
 import os
 import resource
@@ -7,7 +8,7 @@ import sys
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -228,7 +229,8 @@ class Recorder:
         facts = {"ops": count_ops(module), "broke": graphs.break_reason(module), "asks_whether_compiling": asks}
         self.journal.write("graph", graph=graph.number, call=self.call, **facts)
         if self.plan.defaults:
-            graph.capture = Capture(module, self._scope, list(self._captures[self._code]), self.plan.own_operators)
+            with self._own_errors_noted():
+                graph.capture = Capture(module, self._scope, list(self._captures[self._code]), self.plan.own_operators)
             self.keep(graph, inputs, self.keeper)
         self._move("compile", graph.number, restart_clock=False)
         try:
@@ -247,8 +249,17 @@ class Recorder:
         return proceed()
 
     def keep(self, graph: Graph, arguments: Any, keeper: Keeper) -> None:
-        if graph.capture and (described := graph.capture.describe(arguments, keeper)):
-            self.journal.write("capture", graph=graph.number, run=graph.runs, program=described)
+        with self._own_errors_noted():
+            if graph.capture and (described := graph.capture.describe(arguments, keeper)):
+                self.journal.write("capture", graph=graph.number, run=graph.runs, program=described)
+
+    @contextlib.contextmanager
+    def _own_errors_noted(self) -> Iterator[None]:
+        """A graph that cannot be captured is left to another route. Raised here, the error would pass for torch's."""
+        try:
+            yield
+        except Exception as error:
+            print(f"torchrepro could not capture a graph: {error!r}", file=sys.stderr)
 
     def _run(self, graph: Graph, runner: Function, args: Any) -> Any:
         run = graph.runs

@@ -64,7 +64,7 @@ def _sentence(error: Error) -> str:
 def from_error(runs: Runs, process: Process, record: Record) -> Finding:
     error, call, backward = record["error"], record["call"], record["phase"] == "backward"
     blame, advice = blame_for(error)
-    inside = error["user_stack"] or lines_of(error["outer_frames"])
+    inside = error["user_stack"] or error["blamed"][-1:] or error["outer_frames"]
     location = innermost(runs.project, error["user_stack"], error["blamed"], error["outer_frames"], record["caller"])
     phase = "backward" if backward else "forward"
     described = Error(type=error["type"], message=headline(error["message"]), phase=phase, traceback=error["text"])

@@ -26,7 +26,9 @@ def source_name(node: Any) -> str:
 
 
 def is_wrapped_number(node: Any) -> bool:
-    return bool(getattr(node.meta.get("grapharg"), "pass_arg_as_tensor", False))
+    """Dynamo passes a NumPy array in the same way, and that stays a tensor."""
+    is_wrapped = getattr(node.meta.get("grapharg"), "pass_arg_as_tensor", False)
+    return bool(is_wrapped and not source_name(node).startswith("___from_numpy"))
 
 
 def concrete(value: Any) -> Any:

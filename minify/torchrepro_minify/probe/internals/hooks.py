@@ -155,7 +155,10 @@ def watch_exports(listener: Listener) -> None:
 
 
 def asks_whether_compiling(code: Any) -> bool:
-    return any("is_" in name and "compiling" in name for name in code.co_names)
+    """torch's own functions ask too, but only to compute the same thing in another way."""
+    return not code.co_filename.startswith(_TORCH) and any(
+        "is_" in name and "compiling" in name for name in code.co_names
+    )
 
 
 def traced_code() -> list[Any]:

@@ -81,6 +81,8 @@ def literal(value: Any, text_of: Callable[[Any], str] | None = None) -> str:
         return f'torch.device("{value.type}")'
     if isinstance(value, torch.Tensor):
         return tensor_text(value)
+    if (kind.__module__, kind.__name__) == ("numpy", "ndarray") and value.dtype.kind in "fiub":
+        return f"{tensor_text(torch.tensor(value.copy()))}.numpy()"
     if isinstance(value, torch.nn.Module) and getattr(torch.nn, kind.__name__, None) is kind:
         return _layer_text(value, part)
     if kind in (list, tuple, torch.Size, set, dict, collections.OrderedDict, collections.deque):

@@ -63,8 +63,17 @@ def _drop(_tree: ast.Module, node: Any, field: str, part: slice) -> bool:
     return not (isinstance(node, ast.With | ast.BoolOp) and not getattr(node, field))
 
 
+def _keep_one_pair(_tree: ast.Module, node: Any, index: int) -> bool:
+    is_paired = len(node.targets[0].elts) == len(node.value.elts)
+    if is_paired:
+        node.targets, node.value = [node.targets[0].elts[index]], node.value.elts[index]
+    return is_paired
+
+
 def drop_elements(work: Work) -> None:
     def propose(_script: Script, _position: int, node: ast.AST) -> Iterator[Change]:
+        if isinstance(node, ast.Assign) and all(isinstance(side, ast.Tuple) for side in (node.targets[0], node.value)):
+            yield from (partial(_keep_one_pair, index=index) for index in range(len(node.value.elts)))  # type: ignore[attr-defined]
         for field in _LISTS if not isinstance(node, ast.arguments) else ():
             items = getattr(node, field, None)
             if not isinstance(items, list) or (field == "args" and is_constructor(node)):
