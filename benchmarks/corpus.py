@@ -49,7 +49,7 @@ def row(result: dict[str, Any]) -> str:
     cells = [
         {True: "yes", False: "no"}[v] if isinstance(v := result.get(name, ""), bool) else str(v) for name in COLUMNS
     ]
-    return f"{cells[0]:20}{cells[1]:14}" + "".join(f"{cell:>8}" for cell in cells[2:-1]) + f"{cells[-1]:>13}"
+    return f"{cells[0]:24}{cells[1]:14}" + "".join(f"{cell:>8}" for cell in cells[2:-1]) + f"{cells[-1]:>13}"
 
 
 def main() -> int:
