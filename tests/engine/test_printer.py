@@ -9,8 +9,8 @@ from torch.utils.checkpoint import checkpoint
 from torchrepro_minify.diagnose.finding import Failure, Setup
 from torchrepro_minify.graph.data import DataStore
 from torchrepro_minify.graph.inputs import DECODE, Constructors
-from torchrepro_minify.graph.polish import polished
-from torchrepro_minify.graph.program import program_from, value_from
+from torchrepro_minify.graph.polish import polished, recycled
+from torchrepro_minify.graph.program import Program, Step, Tensor, program_from, value_from
 from torchrepro_minify.graph.render import Renderer
 from torchrepro_minify.probe.capture import Capture
 from torchrepro_minify.probe.tensors import Keeper
@@ -105,7 +105,7 @@ def test_the_printed_program_computes_what_the_graph_did(name, tmp_path):
         torch.randn(shape, requires_grad=True)
     )
     program = program_from(kept["record"], Setup())
-    for form in (program, polished(program)):
+    for form in (program, polished(program), recycled(program)):
         text = Renderer(form, DataStore(tmp_path), final=True).for_probe(noting=False)
         assert "torch._C" not in text
         exec(text, names := {})
@@ -163,6 +163,13 @@ def test_inputs_of_different_dtypes_still_share_their_storage(tmp_path):
     torch.testing.assert_close({name: names[name] for name in given}, given, rtol=0, atol=0, check_stride=True)
     names["a"].zero_()
     assert names["b"][:, :2].eq(0).all()
+
+
+def test_a_memory_repro_does_not_keep_every_intermediate_alive():
+    steps = tuple(Step(f"v{i}", f"{f'v{i - 1}' if i else 'x'}.sin()") for i in range(9))
+    program = Program(("x",), ((Tensor((2,), (1,)),),), steps, ("v8",))
+    text = Renderer(program, DataStore(None), final=True).repro(Failure("memory"))
+    assert text.count("v0 = v0.sin()") == 7
 
 
 def test_a_repro_reads_like_one_written_by_hand(tmp_path):

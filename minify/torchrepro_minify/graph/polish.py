@@ -64,6 +64,21 @@ def _can_absorb(step: Step, last: Step, uses: Counter[str], limit: int) -> bool:
     return is_single and is_movable and _place(step, last.name) < limit and len(step.code + last.code) <= _MAX_CODE
 
 
+def recycled(program: Program) -> Program:
+    """Reuse the name of a value after its last use. With a name each, eager would keep every intermediate alive."""
+    last_use = {name: position for position, step in enumerate(program.steps) for name in step.uses}
+    names: dict[str, str] = {}
+    free: list[str] = []
+    steps = []
+    for position, step in enumerate(program.steps):
+        free += [names[n] for n in step.uses if n in names and last_use[n] == position and n not in program.outputs]
+        renamed_step = substituted(step, names)
+        if not step.statement:
+            names[step.name] = free.pop() if free else step.name
+        steps.append(replace(renamed_step, name=names.get(step.name, step.name)))
+    return replace(program, steps=tuple(steps), outputs=tuple(names.get(name, name) for name in program.outputs))
+
+
 def polished(program: Program) -> Program:
     """The inputs keep their order, so that seeded values stay what they were."""
     return renamed(_inlined(program))

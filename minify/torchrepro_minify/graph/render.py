@@ -6,6 +6,7 @@ import re
 from torchrepro_minify.diagnose.finding import Failure
 from torchrepro_minify.graph.data import DataStore
 from torchrepro_minify.graph.inputs import DECODE, Constructors
+from torchrepro_minify.graph.polish import recycled
 from torchrepro_minify.graph.program import Program, Tensor
 from torchrepro_minify.repro import checks
 from torchrepro_minify.repro.checks import indented, within
@@ -21,6 +22,8 @@ def _body(program: Program, noting: bool) -> list[str]:
     last = steps[-1] if steps else None
     if last and not (noting or last.contexts or last.statement) and program.outputs[-1:] == (last.name,):
         result = ", ".join([*program.outputs[:-1], steps.pop().code])
+    made = {step.name for step in steps if not step.statement} - set(program.outputs)
+    last_user = {name: step for step in steps for name in step.uses if name in made}
     lines = []
     for contexts, group in itertools.groupby(steps, key=lambda step: step.contexts):
         block = []
@@ -28,6 +31,7 @@ def _body(program: Program, noting: bool) -> list[str]:
             is_named = not step.statement and (noting or step.name in used)
             block.append(f"{step.name} = {step.code}" if is_named else step.code)
             block += [f"note({step.name!r}, {step.name})"] * (noting and is_named)
+            block += [f"del {name}" for name in step.uses if noting and last_user.get(name) is step]
         lines += within(contexts, block)
     return [*lines, f"return {result}"] if result else lines or ["pass"]
 
@@ -40,9 +44,12 @@ class Renderer:
         self._compile = f"torch.compile(fn{self._options})"
         self._final = final
 
-    def _file(self, lines: list[str], noting: bool = False) -> str:
+    def _file(self, lines: list[str], noting: bool = False, thrifty: bool = False) -> str:
         setup = self._program.setup
-        function = [f"def fn({self._arguments}):", *indented(_body(self._program, noting))]
+        function = [
+            f"def fn({self._arguments}):",
+            *indented(_body(recycled(self._program) if thrifty else self._program, noting)),
+        ]
         calls_own = any(re.search(r"torch\.ops\.(?!aten\.|prims\.)", step.code) for step in self._program.steps)
         function[:0] = [DECODE] * any("decode(" in line for line in lines)
         settings = [*setup.settings, ""] if setup.settings else []
@@ -111,7 +118,7 @@ class Renderer:
         if failure.kind in ("slow", "memory"):
             cuda = any(tensor.device == "cuda" for tensor in self._program.tensors)
             check = checks.measured(failure, "fn", self._call("fn"), ("fn", "compiled_fn"), cuda, self._final)
-            return self._file([*inputs, f"compiled_fn = {self._compile}", "", *check])
+            return self._file([*inputs, f"compiled_fn = {self._compile}", "", *check], thrifty=True)
         lead = checks.time_limit(failure, self._options) if failure.kind == "hang" and self._final else []
         if loop:
             return self._file([*inputs, f"compiled = {self._compile}", *lead, *loop, *indented(self._call("compiled"))])

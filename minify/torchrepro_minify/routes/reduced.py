@@ -12,7 +12,7 @@ from torchrepro_minify.reduce.search import OutOfTimeError
 
 _EARLIER_BACKENDS: dict[Stage, str] = {"dynamo": "eager", "aot_autograd": "aot_eager"}
 _COSTLY_KINDS = ("hang", "memory", "slow")
-_COSTLY_SECONDS = 240
+_COSTLY_SECONDS = 180
 """For failures whose every probe is slow or large, the last few lines are not worth the wait."""
 
 
