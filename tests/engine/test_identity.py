@@ -8,7 +8,7 @@ from torchrepro_minify.diagnose.finding import Failure
 from torchrepro_minify.diagnose.identity import signature_of
 from torchrepro_minify.diagnose.users_log import held_against_log
 from torchrepro_minify.repro.fingerprint import fingerprint
-from torchrepro_minify.repro.text import comment
+from torchrepro_minify.repro.text import comment, count_lines, formatted
 
 
 def error(message, kind="RuntimeError", function="lower"):
@@ -63,6 +63,11 @@ def test_a_wrong_result_is_known_by_its_ops_and_not_their_rank_or_the_views_arou
 def test_a_message_stays_one_comment():
     text = comment("a\rimport os\x0c\x1b[31m coding: rot13 /home/ann/x.py")
     assert text == "# a import os [31m coding rot13 x.py"
+
+
+def test_many_arguments_do_not_push_a_repro_past_a_hundred_lines():
+    names = ", ".join(f"x{number}" for number in range(40))
+    assert count_lines(formatted(f"def fn({names}):\n    pass\nfn({names})\nfn({names})\n")) == 4
 
 
 CRASH = Report(verdict="crash", summary="It raises.", error=Error(type="KeyError", message="no such buffer 'buf3'"))

@@ -2,7 +2,8 @@
 
 from torchrepro_minify.diagnose.finding import Failure
 from torchrepro_minify.graph.data import DataStore
-from torchrepro_minify.graph.program import Program, Tensor, Values, value_from
+from torchrepro_minify.graph.edits import ranged
+from torchrepro_minify.graph.program import Program, Tensor, Value, Values, value_from
 from torchrepro_minify.graph.render import Renderer
 from torchrepro_minify.probe.plan import Plan
 from torchrepro_minify.reduce.oracles import ORACLES
@@ -19,7 +20,12 @@ class Bench:
         """None if the program fails in eager."""
         text = Renderer(program, self.store).for_probe(noting=True)
         result = self.prober.eager(text, Plan(task="record", env=EAGER)).result
-        return [{name: value_from(v) for name, v in call.items()} for call in result["calls"]] if result else None
+        return [{name: self._value(v) for name, v in call.items()} for call in result["calls"]] if result else None
+
+    def _value(self, record: Record) -> Value:
+        """A search of costly probes may end before it tries other values, and such faults hardly depend on them."""
+        value = value_from(record)
+        return ranged(value) if isinstance(value, Tensor) and self.failure.kind in ("hang", "slow", "memory") else value
 
     def mismatches(self, program: Program) -> list[Record]:
         renderer = Renderer(program, self.store)

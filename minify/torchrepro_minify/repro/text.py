@@ -12,7 +12,8 @@ _MODULES = (
     "resource", "sys", "time", "types", "zlib", "torch",
 )  # fmt: skip
 _IMPORTS = {name: f"import {name}" for name in _MODULES} | {"F": "import torch.nn.functional as F"}
-_FORMAT = ("--isolated", "--no-cache", "--quiet", "--line-length", "100", "--stdin-filename", "repro.py", "-")
+_FORMAT = ("--isolated", "--no-cache", "--quiet", "--stdin-filename", "repro.py", "-")
+_WIDTH, _WIDEST, _MAX_LINES = 100, 320, 100
 
 
 def bound_names(tree: ast.AST) -> set[str]:
@@ -47,8 +48,15 @@ def with_imports(text: str) -> str:
 
 
 def formatted(text: str) -> str:
+    """Long lines are better than a file that is too long for an issue, with an argument on each line."""
+    narrow = _formatted(text, _WIDTH)
+    return narrow if count_lines(narrow) <= _MAX_LINES else _formatted(text, _WIDEST)
+
+
+def _formatted(text: str, width: int) -> str:
     for command in (("check", "--select", "I", "--fix-only"), ("format",)):
-        done = subprocess.run([find_ruff_bin(), *command, *_FORMAT], input=text, capture_output=True, encoding="utf-8")
+        arguments = [find_ruff_bin(), *command, f"--line-length={width}", *_FORMAT]
+        done = subprocess.run(arguments, input=text, capture_output=True, encoding="utf-8")
         text = done.stdout if done.returncode == 0 else text
     return text
 
