@@ -39,3 +39,12 @@ def test_torch_still_has(name, engine):
     engine._start("", {})
     run = engine.interpreter.run(Plan(), Limits(120), f"import pkgutil\npkgutil.resolve_name({name!r})")
     assert run.passed, run.output
+
+
+def test_a_child_of_the_fully_warmed_parent_can_differentiate(engine, compiler):
+    engine._start("", {})
+    engine.interpreter.warm("inductor")
+    run = engine.interpreter.run(
+        Plan(), Limits(120), "import torch\ntorch.ones(2, requires_grad=True).sum().backward()"
+    )
+    assert run.passed, run.output

@@ -32,13 +32,13 @@ def _become_child(plan_path: str, output: str, private: list[int]) -> NoReturn:
 
 
 def _introduce() -> dict[str, Any]:
+    # Asking NVML leaves CUDA untouched, which a parent must until it forks.
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
     import torch
 
     from .internals import settings, warming
 
     warming.import_compiler()
-    # Asking NVML leaves CUDA untouched, which a parent must until it forks.
-    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
     return {
         "torch": str(torch.__version__),
         "python": platform.python_version(),
@@ -46,14 +46,16 @@ def _introduce() -> dict[str, Any]:
         "cpu_capability": torch.backends.cpu.get_cpu_capability(),
         "defaults": settings.current(),
         "modules": sorted({name.partition(".")[0] for name in sys.modules}),
+        "forks": warming.can_fork(),
         "toolchain": str(warming.toolchain_folder()),
     }
 
 
-def _warm(level: str) -> None:
+def _warm(level: str) -> bool:
     from .internals import warming
 
     warming.warm(level)
+    return warming.can_fork()
 
 
 def _import(modules: list[str]) -> None:
@@ -74,7 +76,7 @@ def serve() -> None:
         if operation == "introduce":
             reply = _introduce()
         elif operation == "warm":
-            _warm(arguments[0])
+            reply = _warm(arguments[0])
         elif operation == "import":
             _import(arguments)
         elif operation == "fork":

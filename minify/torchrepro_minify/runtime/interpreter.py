@@ -37,6 +37,7 @@ class Facts:
     """torch's settings in a clean process."""
     modules: list[str]
     """What the warm parent has imported."""
+    forks: bool
     toolchain: str
 
 
@@ -48,6 +49,7 @@ class Interpreter:
         self.environment = {name: os.environ[name] for name in _CLEAN_VARIABLES if name in os.environ}
         self._lock = threading.Lock()
         self._warmed = -1
+        self._forks = True
         self._parent: subprocess.Popen[str] | None = None
 
     def close(self) -> None:
@@ -94,7 +96,7 @@ class Interpreter:
 
     def warm(self, backend: str) -> None:
         if (level := _WARM_LEVELS.index(backend)) > self._warmed and self.facts:
-            self._ask("warm", backend)
+            self._forks = self._ask("warm", backend)
             self._warmed = level
 
     def learn_imports(self, run: Run) -> None:
@@ -122,7 +124,7 @@ class Interpreter:
             env = {"TORCHINDUCTOR_CACHE_DIR": str(folder / "cache"), **plan.env, "PYTHONPATH": paths}
             plan = replace(plan, folder=str(folder), root=plan.root or str(folder), values=str(self.values), env=env)
             plan.save(path := folder / "plan.json")
-            if fresh:
+            if fresh or not (self.facts.forks and self._forks):
                 self.empty_cache(Path(env["TORCHINDUCTOR_CACHE_DIR"]))
                 start = f"from torchrepro_probe.tasks import run_and_exit; run_and_exit({str(path)!r})"
                 variables = self._probe_environment() | env | {PLAN_VARIABLE: str(path)}

@@ -43,10 +43,24 @@ def warm(level: str) -> None:
         if level == "inductor":
             _test_the_processor()
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache
-        torch.compile(lambda x: (x @ x).sin(), backend=level)(torch.ones(32, 32, requires_grad=True))
+        # No gradients: in a CUDA build, autograd starts threads, and then refuses to run in any forked child.
+        torch.compile(lambda x: (x @ x).sin(), backend=level)(torch.ones(32, 32))
     torch._dynamo.reset()
     clear_caches()
     os.environ.pop("TORCHINDUCTOR_CACHE_DIR", None)
+
+
+def can_fork() -> bool:
+    """Whether a child could still differentiate, and use the GPU if there is one."""
+    needs_cuda = torch.cuda.is_available()
+    if pid := os.fork():
+        return os.waitpid(pid, 0)[1] == 0
+    status = 1
+    try:
+        torch.ones(1, requires_grad=True).sum().backward()
+        status = int(needs_cuda and torch.cuda._is_in_bad_fork())
+    finally:
+        os._exit(status)
 
 
 def restore_threads() -> None:
