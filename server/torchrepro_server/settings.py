@@ -92,6 +92,7 @@ class Settings(BaseSettings):
     runtimes: dict[RuntimeName, RuntimeSettings] = {}
     shutdown_grace: Annotated[float, Field(ge=0)] = 20
     health_file: Path | None = Field(default=None, description="Touched whenever the worker has announced itself.")
+    prebuild: bool = Field(default=True, description="Build each runtime's precompiled header once, for all jobs.")
     sandbox: bool = True
     sandbox_memory: Bytes = ByteSize(16 * GIB)
     sandbox_tasks: Count = 1024

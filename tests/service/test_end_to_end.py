@@ -31,7 +31,7 @@ if os.environ["RUN_IT"] == "yes":
 
 
 def test_an_uploaded_crash_comes_back_as_a_repro_that_outlives_a_restart(make_deployment, tmp_path):
-    deployment = make_deployment(engine_script="")
+    deployment = make_deployment(engine_script="", prebuild=False)
     serve = deployment.serve()
     options = {"explain": "false", "env": "RUN_IT=yes"}
     response = deployment.client.post(

@@ -10,7 +10,7 @@ from pathlib import Path
 
 def main() -> None:
     folders = {sys.prefix, sys.base_prefix, sys.exec_prefix, sys.base_exec_prefix}
-    version = {}
+    version, home = {}, None
     spec = util.find_spec("torch")
     if spec and spec.origin:
         # A torch that was built from source, or lent by a .pth file, lies outside the prefix.
@@ -21,6 +21,7 @@ def main() -> None:
         "folders": sorted(folders),
         "python": platform.python_version(),
         "torch": version.get("__version__"),
+        "torch_folder": home and str(home),
         "cuda": version.get("cuda"),
         "packages": {package.name: package.version for package in metadata.distributions() if package.name},
     }

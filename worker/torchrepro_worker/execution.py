@@ -22,6 +22,7 @@ from torchrepro_worker.runtimes import Runtime
 from torchrepro_worker.sandbox.box import Box
 from torchrepro_worker.sandbox.opening import open_box
 from torchrepro_worker.slots import Slot
+from torchrepro_worker.toolchains import shelf
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +56,9 @@ def _run(attempt: Attempt, lease: Lease, slot: Slot, shutdown: Shutdown) -> str:
     job, settings = attempt.job, attempt.settings
     runtime = next(runtime for runtime in slot.runtimes if runtime.name == job.runtime)
     with ExitStack() as stack:
-        box = stack.enter_context(open_box(slot, job.device, runtime))
+        # The other runtimes' too: a verified repro is tried on them.
+        toolchains = stack.enter_context(shelf.borrow(slot, slot.runtimes_on(job.device)))
+        box = stack.enter_context(open_box(slot, job.device, runtime, toolchains))
         outputs = stack.enter_context(closing(Outputs(box.outside / "out", attempt.database, settings)))
         lease.write(lambda: staging.write_input(attempt, box))
         process = box.start(staging.write_spec(attempt, box, slot, runtime))

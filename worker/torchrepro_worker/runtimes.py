@@ -1,5 +1,6 @@
 """The torch environments that a worker offers."""
 
+import hashlib
 import json
 import re
 import subprocess
@@ -7,6 +8,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import torchrepro_minify
 from torchrepro_server.settings import RuntimeSettings, Settings
 from torchrepro_worker.errors import SetupError
 
@@ -19,12 +21,15 @@ class Runtime:
     python: Path
     python_version: str
     torch: str
+    torch_folder: Path
     has_cuda: bool
     packages: dict[str, str]
     folders: tuple[Path, ...]
     """What the interpreter needs in order to run."""
     mounts: tuple[Path, ...]
     env: dict[str, str]
+    setup: str
+    """A digest of what shapes a job besides the packages: the engine's code, the mounts and the variables."""
 
 
 def configured(settings: Settings) -> dict[str, RuntimeSettings]:
@@ -59,9 +64,18 @@ def inspect(name: str, wanted: RuntimeSettings) -> Runtime:
         python=python,
         python_version=found["python"],
         torch=torch,
+        torch_folder=Path(found["torch_folder"]),
         has_cuda=found["cuda"] is not None,
         packages=dict(sorted(found["packages"].items())),
         folders=(*map(Path, found["folders"]), python),
         mounts=tuple(wanted.mounts),
         env=wanted.env,
+        setup=_setup(wanted),
     )
+
+
+def _setup(wanted: RuntimeSettings) -> str:
+    digest = hashlib.sha256(wanted.model_dump_json(exclude={"python"}).encode())
+    for module in sorted(Path(torchrepro_minify.__file__).parent.rglob("*.py")):
+        digest.update(module.read_bytes())
+    return digest.hexdigest()[:16]

@@ -1,4 +1,4 @@
-"""Keeping one process alive for each slot."""
+"""Keeping one process alive for each slot, and the builder of their toolchains."""
 
 import logging
 import os
@@ -11,6 +11,7 @@ from contextlib import suppress
 
 from torchrepro_server.periodic import Periodic
 from torchrepro_worker.slots import Slot
+from torchrepro_worker.toolchains.builder import Builder
 
 log = logging.getLogger(__name__)
 
@@ -20,15 +21,18 @@ class Supervisor:
         self._slots = slots
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
         self._rounds = Periodic("supervision", 1, self._revive)
+        self._builder = Builder(slots[0])
 
     def start(self) -> None:
         self._rounds.start()
+        self._builder.start()
 
     def stop(self) -> None:
         """Each slot finishes its job within the grace, or hands it back."""
         self._rounds.stop(wait=None)
         for process in self._processes.values():
             process.terminate()
+        self._builder.stop()
         deadline = time.monotonic() + self._slots[0].settings.shutdown_grace + 8
         for process in self._processes.values():
             with process:

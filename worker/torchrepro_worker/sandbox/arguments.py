@@ -53,6 +53,8 @@ def arguments(view: View, scratch_bytes: int, files: Mapping[str, int]) -> list[
                 words += (
                     ["--tmpfs", place, "--remount-ro", place] if secret.is_dir() else ["--ro-bind", "/dev/null", place]
                 )
+    for toolchain, mount in view.toolchains.items():
+        words += ["--ro-bind", toolchain, mount]
     for name, descriptor in files.items():
         words += ["--ro-bind-data", descriptor, name]
     # Otherwise both are writable memory of no fixed size.

@@ -12,15 +12,19 @@ from pathlib import Path
 import psutil
 
 from torchrepro_worker.sandbox.box import Usage
+from torchrepro_worker.sandbox.lending import lend
 from torchrepro_worker.sandbox.view import View
 
 
 class Bare:
     def __init__(self, view: View) -> None:
         self.inside = self.outside = Path(tempfile.mkdtemp(prefix="torchrepro-"))
-        folders = {"HOME": self.inside / "home", "TMPDIR": self.inside / "tmp"}
+        self.temp = self.inside / "tmp"
+        folders = {"HOME": self.inside / "home", "TMPDIR": self.temp}
         for folder in folders.values():
             folder.mkdir()
+        for toolchain in view.toolchains:
+            lend(toolchain, self.temp)
         self._env = {name: str(folder) for name, folder in folders.items()} | view.env
         self._env["PATH"] += os.pathsep + os.environ.get("PATH", "")
         self._process: subprocess.Popen[bytes] | None = None

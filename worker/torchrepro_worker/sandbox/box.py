@@ -19,6 +19,8 @@ class Box(Protocol):
     """The job's folder, as the command sees it."""
     outside: Path
     """The same folder, as the worker sees it. No path under it can be trusted once the command has started."""
+    temp: Path
+    """The command's temporary folder, as the worker sees it."""
 
     def start(self, command: Sequence[str]) -> Popen[bytes]: ...
 

@@ -17,6 +17,7 @@ from torchrepro_worker.errors import SetupError
 from torchrepro_worker.sandbox import accounting
 from torchrepro_worker.sandbox.arguments import MADE_UP_FILES, arguments
 from torchrepro_worker.sandbox.box import Usage
+from torchrepro_worker.sandbox.lending import lend
 from torchrepro_worker.sandbox.view import LAUNCHER, View
 
 MEND = "Install bubblewrap 0.8 or later, and allow it user namespaces as docs/security.md describes."
@@ -39,7 +40,11 @@ class Bubblewrap:
             why = self._process.communicate()[1].decode(errors="replace").strip()
             raise SetupError(f"The sandbox does not start: {why.rstrip('.')}.", MEND)
         self._tmp, self._shm, self._proc, self._init, self._command = self._handles
-        self.outside = Path(f"/proc/self/fd/{self._tmp}/job")
+        self.temp = Path(f"/proc/self/fd/{self._tmp}")
+        for toolchain, mount in view.toolchains.items():
+            lend(toolchain, self.temp, mount)
+        self._lent = accounting.scratch(self._tmp)
+        self.outside = self.temp / "job"
         (self.outside / "home").mkdir(parents=True)
 
     def start(self, command: Sequence[str]) -> subprocess.Popen[bytes]:
@@ -49,7 +54,7 @@ class Bubblewrap:
 
     def usage(self) -> Usage:
         memory, tasks = accounting.memory_and_tasks(self._proc, self._memory_limit)
-        return Usage(memory, tasks, accounting.scratch(self._tmp) + accounting.scratch(self._shm))
+        return Usage(memory, tasks, accounting.scratch(self._tmp) + accounting.scratch(self._shm) - self._lent)
 
     def interrupt(self) -> None:
         with suppress(ProcessLookupError):

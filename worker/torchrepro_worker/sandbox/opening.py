@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from contextlib import closing
+from pathlib import Path
 
 from torchrepro_server.settings import Device
 from torchrepro_worker.errors import SetupError
@@ -14,8 +15,8 @@ from torchrepro_worker.sandbox.view import view_for
 from torchrepro_worker.slots import Slot
 
 
-def open_box(slot: Slot, device: Device, runtime: Runtime) -> closing[Box]:
-    view = view_for(slot, device, runtime)
+def open_box(slot: Slot, device: Device, runtime: Runtime, toolchains: Sequence[Path] = ()) -> closing[Box]:
+    view = view_for(slot, device, runtime, toolchains)
     return closing(Bubblewrap(view, slot.settings) if slot.settings.sandbox else Bare(view))
 
 

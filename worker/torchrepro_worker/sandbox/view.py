@@ -3,6 +3,7 @@
 import os
 import sys
 import sysconfig
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from torchrepro_worker.runtimes import Runtime
 from torchrepro_worker.slots import Slot
 
 LAUNCHER = Path(__file__).with_name("launcher.py")
+WARM_UP = Path(__file__).parents[1] / "toolchains" / "warm_up.py"
 
 
 @dataclass(frozen=True)
@@ -21,13 +23,15 @@ class View:
     """The service's own files, covered over should they lie inside something readable."""
     devices: tuple[Path, ...]
     env: dict[str, str]
+    toolchains: dict[Path, Path]
+    """Each prebuilt toolchain, and where the sandbox mounts it."""
 
 
-def view_for(slot: Slot, device: Device, runtime: Runtime) -> View:
+def view_for(slot: Slot, device: Device, runtime: Runtime, toolchains: Sequence[Path] = ()) -> View:
     settings = slot.settings
     gpu = slot.gpu if device == "cuda" else None
     # The engine's package alone: in an editable install its parents are a source tree, with whatever lies in it.
-    engine = [Path(torchrepro_minify.__file__).parent, LAUNCHER, *filter(None, [settings.engine_script])]
+    engine = [Path(torchrepro_minify.__file__).parent, LAUNCHER, WARM_UP, *filter(None, [settings.engine_script])]
     interpreter = [Path(path) for path in (sys.prefix, sys.base_prefix, sysconfig.get_path("purelib"))]
     lent = [Path(path) for path in sys.path if Path(path).name in ("site-packages", "dist-packages")]
     others = [folder for each in slot.runtimes for folder in each.folders]
@@ -42,4 +46,5 @@ def view_for(slot: Slot, device: Device, runtime: Runtime) -> View:
         hidden=tuple(path.resolve() for path in (*settings.private_paths, Path(".env"))),
         devices=tuple(gpu.device_files if gpu else ()),
         env=env | runtime.env,
+        toolchains={folder: Path("/toolchains", str(number)) for number, folder in enumerate(toolchains)},
     )
