@@ -74,20 +74,24 @@ class Client:
         self,
         path: str | os.PathLike[str],
         *,
+        reuse: bool = True,
         on_event: Callable[[Event], None] | None = None,
         **options: Unpack[Options],
     ) -> Result:
         """Submit `path`, wait for the job's end and fetch its result. `on_event` gets the progress."""
-        job = self.submit(path, **options)
+        job = self.submit(path, reuse=reuse, **options)
         if on_event:
             for event in self.events(job):
                 on_event(event)
         return self.result(job)
 
-    def submit(self, path: str | os.PathLike[str], **options: Unpack[Options]) -> Job:
-        """Queue a script, notebook, archive or folder. A folder is sent without what its `.gitignore` names."""
+    def submit(self, path: str | os.PathLike[str], *, reuse: bool = True, **options: Unpack[Options]) -> Job:
+        """Queue a script, notebook, archive or folder. A folder is sent without what its `.gitignore` names.
+
+        What the service has run before comes back done, with `reused_from` set. `reuse=False` runs it again.
+        """
         checked = job_options(options)
-        return self._upload(pack(Path(path)), checked)
+        return self._upload(pack(Path(path)), checked, reuse)
 
     def job(self, job: Job | str) -> Job:
         """The job as it stands now."""
@@ -148,7 +152,7 @@ class Client:
             artifacts[artifact.name] = data = self.artifact(job, artifact.name)
             if hashlib.sha256(data).hexdigest() != artifact.sha256:
                 raise ServiceError(f"{artifact.name} was changed on its way here.", "Fetch it again, past any proxy.")
-        return Result(job.report, artifacts, job.id)
+        return Result(job.report, artifacts, job.id, job.reused_from)
 
     def artifact(self, job: Job | str, name: str) -> bytes:
         """One stored file. `repro.py` is there from the moment that it is verified."""
@@ -183,10 +187,10 @@ class Client:
         is_json = response.headers.get("content-type", "").startswith("application/json")
         return (response.json() if is_json else response.text) if response.content else None
 
-    def _upload(self, package: Package, options: JobOptions) -> Job:
+    def _upload(self, package: Package, options: JobOptions, reuse: bool) -> Job:
         if package.entry and not options.entry:
             options = options.model_copy(update={"entry": package.entry})
-        fields: dict[str, list[str]] = {}
+        fields: dict[str, list[str]] = {} if reuse else {"reuse": ["false"]}
         for name, value in options_to_fields(options):
             fields.setdefault(name, []).append(value)
         files = {"script": (package.name.encode(errors="replace").decode(), package.data)}

@@ -35,6 +35,8 @@ class Job(BaseModel):
     has_repro: bool = False
     report: Report | None = None
     bug_id: int | None = None
+    reused_from: str | None = None
+    """Set when nothing was run: the earlier job, with the same upload and options, whose result this is."""
     error: Problem | None = None
 
     @property

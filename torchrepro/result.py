@@ -17,6 +17,8 @@ class Result:
     artifacts: Mapping[str, bytes] = field(repr=False)
     job_id: str | None = None
     """None for a job that ran on this machine."""
+    reused_from: str | None = None
+    """Set when nothing was run: the earlier job whose result this is."""
 
     @property
     def verdict(self) -> Verdict:

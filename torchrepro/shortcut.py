@@ -18,6 +18,7 @@ def minify(
     *,
     url: str | None = None,
     token: str | None = None,
+    reuse: bool = True,
     local: bool = False,
     python: str | os.PathLike[str] | None = None,
     on_event: Callable[[Event], None] | None = None,
@@ -27,7 +28,7 @@ def minify(
 
     The job runs on the service at `url`, by default `TORCHREPRO_URL`. With `local=True` it runs on this machine
     instead, outside any sandbox, under the interpreter `python`. That is never a silent fallback, since the script
-    may be a stranger's.
+    may be a stranger's. `reuse=False` makes the service run even an upload that it has run before.
 
         result = torchrepro.minify("train.py", args=["--epochs", "1"])
         print(result.verdict, result.repro)
@@ -41,4 +42,4 @@ def minify(
     if python:
         raise BadInputError("Only a local job takes python.", "Add local=True, or name a runtime of the service.")
     with Client(url, token) as client:
-        return client.minify(path, on_event=on_event, **options)
+        return client.minify(path, reuse=reuse, on_event=on_event, **options)

@@ -68,6 +68,7 @@ class Settings(BaseSettings):
     token: SecretStr | None = None
     public_url: str | None = Field(default=None, description="Where users reach the service, for links.")
     webhook_url: SecretStr | None = None
+    reuse: bool = Field(default=True, description="Answer an identical upload with a finished job's result.")
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
 
     max_upload: Bytes = ByteSize(100 * MIB)

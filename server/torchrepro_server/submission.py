@@ -1,4 +1,4 @@
-"""From an upload to a queued job."""
+"""From an upload to a job."""
 
 import logging
 from collections.abc import Sequence
@@ -8,9 +8,10 @@ from typing import IO
 from torchrepro_minify import intake
 from torchrepro_minify.contract.errors import BadInputError
 from torchrepro_minify.contract.options import JobOptions
+from torchrepro_server.retitling import retitle
 from torchrepro_server.service import Service
 from torchrepro_server.settings import Device, Settings
-from torchrepro_server.store import blobs, jobs, workers
+from torchrepro_server.store import blobs, jobs, reuse, workers
 from torchrepro_server.store.tables import ENDED, Job, Token
 
 log = logging.getLogger(__name__)
@@ -21,8 +22,10 @@ def submit(
     caller: Token,
     files: Sequence[tuple[str, IO[bytes]]],
     options: JobOptions,
-    idempotency_key: str | None = None,
-    needs_live_worker: bool = False,
+    *,
+    idempotency_key: str | None,
+    needs_live_worker: bool,
+    may_reuse: bool,
 ) -> Job:
     """Check, store and queue an upload, or raise `BadInputError`. It blocks, so call it from a thread."""
     settings = service.settings
@@ -50,7 +53,8 @@ def submit(
         runtime=options.runtime,
         idempotency_key=idempotency_key,
     )
-    return queue(service, caller, job)
+    answered = _answer_at_once(service, caller, job, fleet) if may_reuse and settings.reuse else None
+    return answered or queue(service, caller, job)
 
 
 def retry(service: Service, caller: Token, job: Job) -> Job:
@@ -79,6 +83,20 @@ def queue(service: Service, caller: Token, job: Job) -> Job:
     log.info("job=%s accepted from %r for %s", job.id, caller.name, job.device)
     service.dispatcher.wake()
     return job
+
+
+def _answer_at_once(service: Service, caller: Token, job: Job, fleet: workers.Fleet) -> Job | None:
+    with service.database.read() as session:
+        earlier = reuse.find(session, job, fleet.live)
+    if earlier is None:
+        return None
+    report, files = retitle(service.database, earlier, job.title)
+    job.token_id, job.submitter = caller.id, caller.name
+    with service.database.write() as session:
+        answered = reuse.adopt(session, job, earlier.id, report, files, service.settings)
+    if answered is job:
+        log.info("job=%s from %r has the result of %s", job.id, caller.name, earlier.id)
+    return answered
 
 
 def _require_worker(fleet: workers.Fleet, device: Device, runtime: str | None, live: bool) -> None:

@@ -182,3 +182,21 @@ def test_ctrl_c_in_submit_gives_the_best_repro_so_far(configured, start):
 def test_the_package_exports_what_it_lists():
     assert all(getattr(torchrepro, name).__name__ == name for name in torchrepro.__all__)
     assert not hasattr(torchrepro, "run_job")
+
+
+def test_an_upload_that_was_run_before_says_so_and_can_be_run_again(make_deployment, monkeypatch, cli):
+    service = make_deployment(reuse=True)
+    service.serve()
+    monkeypatch.setenv("TORCHREPRO_URL", service.url)
+    monkeypatch.setenv("TORCHREPRO_TOKEN", service.token)
+    first, second = torchrepro.minify(script()), torchrepro.minify(script())
+    assert (first.reused_from, second.reused_from, second.repro) == (None, first.job_id, first.repro)
+
+    done = cli("submit", script(), "--json", "--quiet")
+    assert (done.exit_code, json.loads(done.stdout)["verdict"]) == (0, "crash")
+    assert f"identical job {first.job_id}" in done.stderr
+    assert Path("torchrepro-out/repro.py").read_text() == first.repro
+    assert "identical job" in cli("submit", script(), "--no-wait").stderr
+
+    assert "identical job" not in cli("submit", script(), "--no-reuse").stderr
+    assert torchrepro.minify(script(), reuse=False).reused_from is None

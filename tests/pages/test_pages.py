@@ -133,3 +133,17 @@ def test_the_reference_lists_every_route_and_its_links_lead_somewhere(api):
         assert all(f"{method.upper()} {path}" in page.words for method in methods)
     assert "auto | crash | accuracy" in page.words
     assert {link[1:] for link in page.values("href") if link.startswith("#")} <= set(page.values("id"))
+
+
+def test_a_reused_result_says_so_and_links_to_its_source_while_that_exists(api):
+    api.announce()
+    first = f"/jobs/{api.complete(api.upload())['id']}"
+    second = f"/jobs/{api.upload()}"
+    page = visit(api, second)
+    assert ("an earlier job's result" in page.words, first in page.values("href")) == (True, True)
+    assert "earlier job's result" not in visit(api, first).words
+    assert visit(api, "/jobs").words.count("reused") == 1
+    assert "reuse" in visit(api, "/").values("name")
+    api.client.delete(f"/api/v1{first}")
+    page = visit(api, second)
+    assert ("since deleted" in page.words, first in page.values("href")) == (True, False)

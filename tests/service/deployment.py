@@ -67,14 +67,22 @@ class Part:
 
 
 class Deployment:
-    """`settings` become `TORCHREPRO_*` variables. The engine is the stand-in, unless `engine_script=""`."""
+    """`settings` become `TORCHREPRO_*` variables. The engine is the stand-in, unless `engine_script=""`.
+
+    Tests upload one script again and again to have it run, so results are reused only with `reuse=True`.
+    """
 
     def __init__(self, folder, **settings):
         self.folder = folder
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.token = TOKEN
-        self.settings = {"data_dir": folder / "data", "token": TOKEN, "engine_script": STAND_IN} | settings
+        self.settings = {
+            "data_dir": folder / "data",
+            "token": TOKEN,
+            "engine_script": STAND_IN,
+            "reuse": False,
+        } | settings
         self.env = {name: value for name, value in os.environ.items() if not name.startswith("TORCHREPRO_")}
         self.env["TMPDIR"] = str(folder)
         self.parts = []

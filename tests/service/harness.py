@@ -40,15 +40,21 @@ class Harness:
     def job(self, job_id):
         return self.client.get(f"/api/v1/jobs/{job_id}").json()
 
-    def announce(self, name="default", device="cpu", torch="2.13.0+cpu", seconds=600):
-        offer = workers.Offer(name=name, device=device, torch=torch, python="3.11.7", default=True)
+    def announce(self, name="default", device="cpu", torch="2.13.0+cpu", seconds=600, **details):
+        offer = workers.Offer(name=name, device=device, torch=torch, python="3.11.7", **{"default": True} | details)
         with self.database.write() as session:
             workers.announce(session, f"{name}-{device}", [offer], seconds)
 
     def claim(self, job_id):
-        return attempts.claim(
-            self.database, self.settings, job_id, "test-worker", {"cpu": "default", "cuda": "default"}
-        )
+        """As a worker that has all that was announced, and a default runtime besides."""
+        defaults = [
+            workers.Offer(name="default", device=device, torch="2.13.0+cpu", python="3.11.7")
+            for device in ("cpu", "cuda")
+        ]
+        with self.database.read() as session:
+            known = workers.fleet(session).known
+        offers = sorted([*known, *defaults], key=lambda offer: offer.name != "default")
+        return attempts.claim(self.database, self.settings, job_id, "test-worker", offers)
 
     def store(self, files):
         contents = {name: data.encode() if isinstance(data, str) else data for name, data in files.items()}

@@ -183,7 +183,7 @@ def test_an_artifact_is_never_a_page(api):
 def test_metrics_count_jobs_queues_and_workers(each_api):
     each_api.announce()
     each_api.complete(each_api.upload())
-    each_api.upload()
+    each_api.upload(reuse=False)
     lines = each_api.client.get("/metrics").text.splitlines()
     for line in ('jobs{status="done"}', 'verdicts{verdict="crash"}', 'queue_length{device="cpu"}'):
         assert f"torchrepro_{line} 1.0" in lines

@@ -27,6 +27,7 @@ def submit(
     out: Out = DEFAULT_OUT,
     url: Url = None,
     wait: Annotated[bool, typer.Option(help="With --no-wait, print the job's id and leave it to run.")] = True,
+    reuse: Annotated[bool, typer.Option(help="With --no-reuse, run even an upload that was run before.")] = True,
     as_json: Json = False,
     quiet: Quiet = False,
 ) -> None:
@@ -49,12 +50,13 @@ def submit(
         if not quiet:
             files = f"{plural(len(package.sizes), 'file')}, " if package.sizes else ""
             say(f"Uploading {package.name} ({files}{mebibytes(len(package.data))})")
-        job = client._upload(package, options)
+        job = client._upload(package, options, reuse)
         if not quiet:
             say(f"Job {client.url}/jobs/{job.id}")
         if wait:
             _follow(client, job, out, as_json=as_json, quiet=quiet, owned=True)
         else:
+            _say_if_reused(job)
             typer.echo(job.model_dump_json(indent=2) if as_json else job.id)
 
 
@@ -87,7 +89,7 @@ def _follow(client: "Client", job: "Job", out: Path, *, as_json: bool, quiet: bo
     folder.clear()
     try:
         with (
-            Progress(quiet=quiet) as progress,
+            Progress(quiet=quiet or job.reused_from is not None) as progress,
             winding_up(lambda: _stop(client, job, progress), also_on_terminate=False) if owned else nullcontext(),
         ):
             for event in client.events(job, on_status=lambda now: progress.waiting(_waiting_for(now))):
@@ -100,9 +102,15 @@ def _follow(client: "Client", job: "Job", out: Path, *, as_json: bool, quiet: bo
     folder.save(result.artifacts)
     if job.bug_id is not None and not quiet:
         say(f"Bug {client.url}/bugs/{job.bug_id}")
+    _say_if_reused(job)
     finish(result, out, as_json=as_json)
     if job.error:
         fail(f"{job.error.cause}\n{job.error.mend}")
+
+
+def _say_if_reused(job: "Job") -> None:
+    if job.reused_from:
+        say(f"Nothing was run: this is the result of the identical job {job.reused_from}. --no-reuse runs it again.")
 
 
 def _waiting_for(job: "Job") -> str | None:

@@ -65,12 +65,11 @@ class Consumer:
 
     def _take(self, job_id: str) -> None:
         """A message that is dropped here is sent again, for as long as its job is queued."""
-        defaults: dict[str, str] = {offer.device: offer.name for offer in self._offers if offer.default}
         self._idle_since = None
         try:
             if self._shutdown.begun:
                 return
-            if attempt := attempts.claim(self._database, self._settings, job_id, self._slot.name, defaults):
+            if attempt := attempts.claim(self._database, self._settings, job_id, self._slot.name, self._offers):
                 execute(attempt, self._slot, self._shutdown)
         except SQLAlchemyError as error:
             log.warning("job=%s cannot be claimed: %r", job_id, error)

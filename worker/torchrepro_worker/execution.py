@@ -115,7 +115,7 @@ class _Run:
             self._publish(self._own_report(Breach("inconclusive", self._last.text[:2000])), fresh_files=False)
         else:
             return self._fail(exit_code)
-        self._lease.write(lambda: self._attempt.finish({}))
+        self._lease.write(lambda: self._attempt.finish({}, cut_short=not (final or self._explained_already)))
         return f"done: {self._published and self._published.verdict}"
 
     def _relay(self, events: list[Event], publish: bool) -> None:

@@ -34,6 +34,7 @@ class Slot:
                 default=position == 0,
                 gpu=self.gpu.name if self.gpu and device == "cuda" else None,
                 packages=runtime.packages,
+                setup=runtime.setup,
             )
             for device in self.settings.queues
             for position, runtime in enumerate(self.runtimes_on(device))

@@ -34,9 +34,9 @@ IdempotencyKey = Annotated[
 async def create_job(
     request: Request, response: Response, service: ServiceDep, caller: Caller, idempotency_key: IdempotencyKey = None
 ) -> JobView:
-    """Queue a script, notebook, archive or capture."""
+    """Queue a script, notebook, archive or capture. An upload that was run before is `done` at once."""
     job = await accept_upload(request, service, caller, idempotency_key=idempotency_key or None)
-    response.headers["Location"] = _location(job)
+    response.headers.update(_headers(job))
     return await run_in_threadpool(_view, service, job.id)
 
 
@@ -46,9 +46,10 @@ async def minify(
 ) -> Response:
     """Queue an upload, and answer with `repro.py` once it is published. With no repro, 422 and the report."""
     job = await accept_upload(request, service, caller, idempotency_key=idempotency_key or None, needs_live_worker=True)
-    headers = {"Location": _location(job)}
-    await _wait(request, service, job.id, math.inf, lambda status, has_repro: has_repro or status in ENDED)
-    job = await run_in_threadpool(load_job, service, job.id)
+    headers = _headers(job)
+    if job.status not in ENDED:
+        await _wait(request, service, job.id, math.inf, lambda status, has_repro: has_repro or status in ENDED)
+        job = await run_in_threadpool(load_job, service, job.id)
     report = job.parsed_report()
     if job.has_repro and report and report.repro:
         response = await run_in_threadpool(artifact_response, service, job, "repro.py")
@@ -58,7 +59,9 @@ async def minify(
         return response
     if report:
         problem = {"cause": f"There is no repro. {report.summary}", "mend": "The report says what was found."}
-        return JSONResponse(problem | {"job_id": job.id} | report.model_dump(mode="json"), 422, headers)
+        return JSONResponse(
+            problem | {"job_id": job.id, "reused_from": job.reused_from} | report.model_dump(mode="json"), 422, headers
+        )
     if job.error:
         raise ApiError(424, job.error["cause"], job.error["mend"], headers)
     if job.status == "cancelled":
@@ -121,7 +124,7 @@ def finish_job(service: ServiceDep, job_id: str) -> JobView:
 
 @router.post("/jobs/{job_id}/retry", status_code=202)
 def retry_job(response: Response, service: ServiceDep, caller: Caller, job: JobDep) -> JobView:
-    """Queue a new job with an ended job's upload and options."""
+    """Queue a new job with an ended job's upload and options. It always runs."""
     again = submission.retry(service, caller, job)
     response.headers["Location"] = _location(again)
     return _view(service, again.id)
@@ -164,6 +167,10 @@ async def _wait(
                     return
             elif await request.is_disconnected():
                 return
+
+
+def _headers(job: Job) -> dict[str, str]:
+    return {"Location": _location(job)} | ({"Torchrepro-Reused-From": job.reused_from} if job.reused_from else {})
 
 
 def _location(job: Job) -> str:

@@ -46,6 +46,7 @@ class JobView(BaseModel):
     finished_at: datetime | None
     attempt: int
     retry_of: str | None
+    reused_from: str | None = Field(description="Set when nothing was run: the earlier job whose result this is.")
     queue_position: int | None = Field(default=None, description="1 for the next job. Null in lists.")
     waiting_reason: str | None = Field(default=None, description="Set while no live worker can take the job.")
     progress: Progress | None

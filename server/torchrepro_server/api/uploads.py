@@ -1,12 +1,13 @@
 """Reading an upload off the wire, onto disk, in either of its two forms."""
 
-from collections.abc import Collection
+from functools import partial
 from tempfile import TemporaryFile
 from typing import IO, Any
 
 import anyio
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
+from pydantic import TypeAdapter, ValidationError
 from starlette.datastructures import FormData
 
 from torchrepro_minify import intake
@@ -25,6 +26,8 @@ FORM_OVERHEAD = 4 * MIB
 """Room for a form's text fields and the headers of its parts."""
 MAX_FIELD = 2 * MIB
 
+_BOOLEANS = TypeAdapter(list[bool])
+
 
 async def accept_upload(
     request: Request,
@@ -33,19 +36,21 @@ async def accept_upload(
     *,
     idempotency_key: str | None = None,
     needs_live_worker: bool = False,
-    ignore: Collection[str] = (),
 ) -> Job:
-    """Queue the request's upload. Fields named in `ignore` are the route's own, and no options."""
+    """Make a job of the request's upload."""
     settings = service.settings
     fields = [(name, value) for name, value in request.query_params.multi_items() if name != "filename"]
 
     async def submit(files: Files) -> Job:
-        options = intake.options_from_fields((name, value) for name, value in fields if name not in ignore)
-        return await anyio.to_thread.run_sync(
+        options = intake.options_from_fields((name, value) for name, value in fields if name != "reuse")
+        call = partial(
             submission.submit,
-            *(service, caller, files, options, idempotency_key, needs_live_worker),
-            limiter=service.upload_threads,
+            *(service, caller, files, options),
+            idempotency_key=idempotency_key,
+            needs_live_worker=needs_live_worker,
+            may_reuse=_may_reuse(fields),
         )
+        return await anyio.to_thread.run_sync(call, limiter=service.upload_threads)
 
     filename = request.query_params.get("filename", "")
     if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
@@ -89,6 +94,15 @@ async def _split_form(
     return files
 
 
+def _may_reuse(fields: list[tuple[str, str]]) -> bool:
+    """`reuse` is the service's own field, and none of the engine's options."""
+    values = [value.strip() for name, value in fields if name == "reuse" and value.strip()]
+    try:
+        return all(_BOOLEANS.validate_python(values))
+    except ValidationError:
+        raise BadInputError(f"The field reuse cannot be {quoted(', '.join(values))}.", "Give true or false.") from None
+
+
 def _refuse_bare_path(text: str) -> None:
     if len(text.split()) == 1 and text.strip().endswith((".py", ".ipynb", ".zip", ".tar", ".gz", ".tgz")):
         raise BadInputError(
@@ -109,6 +123,7 @@ def openapi_description() -> dict[str, Any]:
     file = {"type": "string", "format": "binary"}
     options = JobOptions.model_json_schema()["properties"]
     options["env"] = {"type": "array", "items": {"type": "string", "examples": ["NAME=value"]}}
+    options["reuse"] = {"type": "boolean", "default": True, "description": "False runs even an identical upload."}
     form = {"type": "object", "required": ["script"], "properties": {"script": file, **options}}
     return {
         "parameters": [

@@ -19,7 +19,7 @@ from torchrepro_server.store import artifacts, events, jobs, workers
 from torchrepro_server.store.bugs import sightings
 from torchrepro_server.store.bugs.tables import Bug
 from torchrepro_server.store.database import now
-from torchrepro_server.store.tables import ENDED, Status
+from torchrepro_server.store.tables import ENDED, Job, Status
 
 router = APIRouter()
 
@@ -72,6 +72,7 @@ def show_job(service: ServiceDep, visitor: VisitorDep, job: JobDep) -> Response:
         history = [(row.attempt, Event.model_validate(row.data)) for row in events.after(session, job.id)]
         own_bug = sightings.own_bug(session, job)
         bug = session.get(Bug, job.bug_id) if job.bug_id else None
+        earlier = session.get(Job, job.reused_from) if job.reused_from else None
         elapsed = ((job.finished_at or now(session)) - job.started_at).total_seconds() if job.started_at else None
 
     def text_of(name: str) -> str | None:
@@ -91,6 +92,7 @@ def show_job(service: ServiceDep, visitor: VisitorDep, job: JobDep) -> Response:
         report=report,
         borrowed=report is not view.report,
         bug=bug,
+        earlier=earlier,
         files=list(files.values()),
         repro=text_of("repro.py") if job.has_repro else None,
         issue=text_of("issue.md"),

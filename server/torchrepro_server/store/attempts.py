@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import cast
 
-from sqlalchemy import func
+from sqlalchemy import func, or_
 from sqlmodel import Session, col, select, update
 
 from torchrepro_minify.contract.events import Event
 from torchrepro_minify.contract.report import Report, RuntimeResult
 from torchrepro_server.settings import Device, Settings
-from torchrepro_server.store import artifacts, bug_links, events, jobs
+from torchrepro_server.store import artifacts, bug_links, events, jobs, reuse
 from torchrepro_server.store.database import Database, now
 from torchrepro_server.store.tables import Blob, Job
 from torchrepro_server.store.workers import Offer
@@ -29,6 +29,7 @@ class Attempt:
     database: Database
     settings: Settings
     job: Job
+    offer: Offer
 
     def heartbeat(self, news: Sequence[Event] = (), best: str | None = None) -> bool:
         """Renew the lease and record events. True when a user has asked for the search to stop."""
@@ -47,11 +48,13 @@ class Attempt:
             job.has_repro = report.repro is not None and artifacts.find(session, job.id, "repro.py") is not None
             return job.task == "minify" and bug_links.report_published(session, job, report)
 
-    def finish(self, files: Mapping[str, Blob], recheck: RuntimeResult | None = None) -> None:
+    def finish(self, files: Mapping[str, Blob], recheck: RuntimeResult | None = None, cut_short: bool = False) -> None:
         with self._held() as (session, job):
             artifacts.attach(session, job.id, files)
             if recheck is not None:
                 bug_links.recheck_finished(session, job, recheck)
+            if not cut_short:
+                reuse.remember(job, self.offer)
             jobs.end(session, job, "done")
 
     def fail(self, cause: str, mend: str, files: Mapping[str, Blob]) -> None:
@@ -74,15 +77,17 @@ class Attempt:
             yield session, job
 
 
-def claim(
-    database: Database, settings: Settings, job_id: str, worker: str, defaults: Mapping[str, str]
-) -> Attempt | None:
-    """Take a queued job. Of any number of workers that try, one gets it. `defaults` has a runtime for each device."""
+def claim(database: Database, settings: Settings, job_id: str, worker: str, offers: Sequence[Offer]) -> Attempt | None:
+    """Take a queued job that an offer fits. Of any number of workers that try, one gets it.
+
+    A device's first offer is its default.
+    """
+    fits = [(col(Job.device) == each.device) & (func.coalesce(Job.runtime, each.name) == each.name) for each in offers]
     with database.write() as session:
         moment = now(session)
         claimed = session.exec(
             update(Job)
-            .where(col(Job.id) == job_id, col(Job.status) == "queued")
+            .where(col(Job.id) == job_id, col(Job.status) == "queued", or_(*fits))
             .values(
                 status="running",
                 attempt=Job.attempt + 1,
@@ -94,8 +99,9 @@ def claim(
         if not claimed.rowcount:
             return None
         job = session.get_one(Job, job_id)
-        job.runtime = job.runtime or defaults[job.device]
-    return Attempt(database, settings, job)
+        offer = next(offer for offer in offers if offer.fits(job.device, job.runtime))
+        job.runtime = offer.name
+    return Attempt(database, settings, job, offer)
 
 
 def release(session: Session, job: Job, why: str, settings: Settings) -> None:

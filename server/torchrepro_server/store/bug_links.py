@@ -19,6 +19,19 @@ def report_published(session: Session, job: Job, report: Report) -> bool:
     return bug.explanation is not None and not report.explained
 
 
+def result_reused(session: Session, job: Job, earlier: Job) -> bool:
+    """List `job` under the earlier job's bug. Nothing ran, so it is no sighting, and no count changes.
+
+    False refuses the reuse: of a bug that is said to be fixed, only a real run can tell whether it is back.
+    """
+    if earlier.bug_id is not None:
+        family.lock_bugs(session)
+        if session.get_one(Bug, earlier.bug_id).state == "fixed":
+            return False
+    job.bug_id = earlier.bug_id
+    return True
+
+
 def recheck_finished(session: Session, job: Job, result: RuntimeResult) -> None:
     family.lock_bugs(session)
     if bug := session.get(Bug, job.bug_id):

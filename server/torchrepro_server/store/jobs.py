@@ -40,16 +40,22 @@ class JobFilter:
 def enqueue(session: Session, job: Job, settings: Settings) -> Job:
     """Queue a job, or return the one that its idempotency key has already made."""
     take_lock(session, "queue")
-    if earlier := with_key(session, job.token_id, job.idempotency_key):
-        if (earlier.upload_id, earlier.options) != (job.upload_id, job.options):
-            raise ConflictError(
-                f"This Idempotency-Key made job {earlier.id}, which has another upload or other options.",
-                "Use a new key for a new job.",
-            )
+    if earlier := repeated(session, job):
         return earlier
     require_room(session, job.token_id, settings)
     session.add(job)
     return job
+
+
+def repeated(session: Session, job: Job) -> Job | None:
+    """The job that this one's idempotency key has already made."""
+    earlier = with_key(session, job.token_id, job.idempotency_key)
+    if earlier and (earlier.upload_id, earlier.options) != (job.upload_id, job.options):
+        raise ConflictError(
+            f"This Idempotency-Key made job {earlier.id}, which has another upload or other options.",
+            "Use a new key for a new job.",
+        )
+    return earlier
 
 
 def with_key(session: Session, token_id: int | None, key: str | None) -> Job | None:

@@ -70,6 +70,8 @@ class Job(SQLModel, table=True):
     submitter: str = Field(default="", sa_type=SafeText)
     idempotency_key: str | None = Field(default=None, sa_type=SafeText)
     retry_of: str | None = Field(default=None, sa_type=SafeText)
+    reused_from: str | None = Field(default=None, sa_type=SafeText, index=True, description="It ran in place of this.")
+    reuse_key: str | None = Field(default=None, sa_type=SafeText, index=True, description="What it can answer for.")
     bug_id: int | None = None
 
     filename: str = Field(sa_type=SafeText)

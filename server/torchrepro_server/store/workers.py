@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 from sqlmodel import Session, col, delete, select, update
 
 from torchrepro_minify.contract.errors import BadInputError
@@ -27,6 +27,7 @@ class Offer(BaseModel):
     default: bool = False
     gpu: str | None = None
     packages: dict[str, str] = {}
+    setup: str = Field(default="", description="A digest of the engine's code and the runtime's mounts and variables.")
 
     def fits(self, device: Device, runtime: str | None) -> bool:
         return self.device == device and runtime in (None, self.name)

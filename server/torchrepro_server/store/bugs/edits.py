@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from packaging.version import InvalidVersion, Version
 from pydantic import BaseModel, ConfigDict, Field, HttpUrl, StringConstraints, ValidationError, field_validator
+from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, delete, select, update
 from sqlmodel.sql.expression import SelectOfScalar
 
@@ -123,8 +124,10 @@ def remove(session: Session, bug_id: int) -> None:
     session.exec(delete(Bug).where(col(Bug.id).in_(ids)))
 
 
-def _job_ids(session: Session, bug_id: int) -> SelectOfScalar[str]:
-    return select(Sighting.job_id).where(col(Sighting.bug_id).in_(family.member_ids(session, bug_id)))
+def _belongs_to(session: Session, bug_id: int) -> ColumnElement[bool]:
+    seen = select(Sighting.job_id).where(col(Sighting.bug_id).in_(family.member_ids(session, bug_id)))
+    reusing = select(Job.id).where(col(Job.reused_from).in_(seen)).correlate(None)
+    return col(Job.id).in_(seen.union_all(reusing))
 
 
 def _lock_with_jobs(session: Session, bug_id: int) -> None:
@@ -132,7 +135,7 @@ def _lock_with_jobs(session: Session, bug_id: int) -> None:
     find(session, bug_id)
 
     def its_jobs() -> SelectOfScalar[str]:
-        return select(Job.id).where(col(Job.id).in_(_job_ids(session, bug_id))).order_by(col(Job.id))
+        return select(Job.id).where(_belongs_to(session, bug_id)).order_by(col(Job.id))
 
     while True:
         with session.begin_nested() as attempt:
@@ -147,7 +150,7 @@ def _lock_with_jobs(session: Session, bug_id: int) -> None:
 
 
 def _move_jobs(session: Session, bug: Bug, to: Bug) -> None:
-    session.exec(update(Job).where(col(Job.id).in_(_job_ids(session, bug.id))).values(bug_id=to.id))
+    session.exec(update(Job).where(_belongs_to(session, bug.id)).values(bug_id=to.id))
 
 
 def _describe(name: str, old: str | None, new: str | None) -> str:

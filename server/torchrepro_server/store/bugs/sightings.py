@@ -27,7 +27,7 @@ def join(session: Session, job: Job, report: Report, fingerprint: str) -> Bug:
 
 def own_bug(session: Session, job: Job) -> Bug | None:
     """The bug with the job's fingerprint, even after that was merged into another."""
-    sighting = session.get(Sighting, job.id)
+    sighting = session.get(Sighting, job.reused_from or job.id)
     return session.get(Bug, sighting.bug_id) if sighting else None
 
 
