@@ -37,11 +37,10 @@ def recheck(service: Service, caller: Token, bug_id: int, runtime: str | None) -
         archive.writestr(zipfile.ZipInfo("report.json"), json.dumps(bug.report))
     upload = blobs.put(service.database, packed)
 
-    settings = service.settings
-    budget = min(settings.default_budget, settings.max_budget)
+    budget, patience = service.settings.usual_budget, service.settings.default_patience
     queued = []
     for name in names:
-        options = JobOptions(runtime=name, device=bug.device, budget=budget, patience=settings.default_patience)
+        options = JobOptions(runtime=name, device=bug.device, budget=budget, patience=patience)
         job = Job(
             task="recheck",
             bug_id=bug.id,

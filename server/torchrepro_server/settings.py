@@ -119,6 +119,11 @@ class Settings(BaseSettings):
         return [self.data_dir, *(Path(file + end) for file in files if file for end in ("", "-wal", "-shm"))]
 
     @property
+    def usual_budget(self) -> float:
+        """That of a job that names none."""
+        return min(self.default_budget, self.max_budget)
+
+    @property
     def unpack_limits(self) -> UnpackLimits:
         return UnpackLimits(max_bytes=self.max_unpacked, max_files=self.max_files)
 

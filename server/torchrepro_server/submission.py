@@ -106,7 +106,7 @@ def _require_worker(fleet: workers.Fleet, device: Device, runtime: str | None, l
 
 
 def _within_limits(options: JobOptions, settings: Settings) -> JobOptions:
-    defaults = {"budget": min(settings.default_budget, settings.max_budget), "patience": settings.default_patience}
+    defaults = {"budget": settings.usual_budget, "patience": settings.default_patience}
     options = options.model_copy(update={k: v for k, v in defaults.items() if k not in options.model_fields_set})
     if options.budget > settings.max_budget:
         raise BadInputError(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from torchrepro.cli.bug_output import print_bug, print_queue, print_result
-from torchrepro.cli.submit import Url
+from torchrepro.cli.flags import Url
 from torchrepro.cli.terminal import BAD_INPUT, FAILED, fail, reporting_errors, say
 
 if TYPE_CHECKING:

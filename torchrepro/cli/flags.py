@@ -1,6 +1,6 @@
-"""The job options as flags, defined once for `run`, `capture` and `submit`.
+"""The flags that several commands share.
 
-Flags are taken as text and checked by the code that checks form fields, so both give the same errors.
+Job options are taken as text and checked by the code that checks form fields, so both give the same errors.
 """
 
 import functools
@@ -24,6 +24,11 @@ Python = Annotated[
         metavar="PATH", help="The interpreter or virtual environment that runs the script. Default: this one."
     ),
 ]
+Url = Annotated[
+    str | None, typer.Option("--url", metavar="URL", help="The service. Default: TORCHREPRO_URL.", show_default=False)
+]
+Out = Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="Where the artifacts are saved.")]
+DEFAULT_OUT = Path("torchrepro-out")
 Json = Annotated[bool, typer.Option("--json", help="Print report.json instead of the summary.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
 

@@ -2,20 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from threading import Event
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
-
-from torchrepro.cli.flags import Input, Json, Python, Quiet, with_job_options
+from torchrepro.cli.flags import DEFAULT_OUT, Input, Json, Out, Python, Quiet, with_job_options
 
 if TYPE_CHECKING:
     from torchrepro.cli.progress import Progress
     from torchrepro_minify.contract.options import JobOptions
 
-Out = Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="Where the artifacts are saved.")]
-DEFAULT_OUT = Path("torchrepro-out")
 STOPPING = "Stopping: finishing with the best result so far. Press Ctrl-C again to abort."
 
 

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from torchrepro.cli.flags import Input, Json, Quiet, with_job_options
-from torchrepro.cli.run import DEFAULT_OUT, Out
+from torchrepro.cli.flags import DEFAULT_OUT, Input, Json, Out, Quiet, Url, with_job_options
 from torchrepro.cli.terminal import fail, reporting_errors, say
 
 if TYPE_CHECKING:
@@ -14,10 +13,6 @@ if TYPE_CHECKING:
     from torchrepro.client import Client
     from torchrepro.job import Job
     from torchrepro_minify.contract.options import JobOptions
-
-Url = Annotated[
-    str | None, typer.Option("--url", metavar="URL", help="The service. Default: TORCHREPRO_URL.", show_default=False)
-]
 
 
 @with_job_options

@@ -1,37 +1,23 @@
-"""One attempt at one job: start the engine, follow it, and store what came of it."""
+"""One attempt at one job: its box, its lease and its guard."""
 
-import io
 import logging
-import time
 from contextlib import ExitStack, closing, suppress
-from subprocess import Popen
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from torchrepro_minify.contract.events import Event
-from torchrepro_minify.contract.report import Environment, Report, RuntimeResult
-from torchrepro_server.store import blobs
 from torchrepro_server.store.attempts import Attempt, LeaseLostError
 from torchrepro_worker import staging
 from torchrepro_worker.chatter import Chatter
 from torchrepro_worker.errors import SetupError
 from torchrepro_worker.guard import Breach, Guard, Shutdown
 from torchrepro_worker.lease import Lease
-from torchrepro_worker.outputs import STDERR_LOG, Outputs
-from torchrepro_worker.runtimes import Runtime
-from torchrepro_worker.sandbox.box import Box
+from torchrepro_worker.outputs import Outputs
+from torchrepro_worker.relay import Relay
 from torchrepro_worker.sandbox.opening import open_box
 from torchrepro_worker.slots import Slot
 from torchrepro_worker.toolchains import shelf
 
 log = logging.getLogger(__name__)
-
-PAST_A_LIMIT = (
-    "Make the script smaller with its own arguments, run `torchrepro capture` on your machine and upload that, "
-    "or ask the operator to raise the limit."
-)
-MAX_PUBLICATIONS = 10
-"""Each may store a full set of artifacts."""
 
 
 def execute(attempt: Attempt, slot: Slot, shutdown: Shutdown) -> None:
@@ -63,9 +49,9 @@ def _run(attempt: Attempt, lease: Lease, slot: Slot, shutdown: Shutdown) -> str:
         lease.write(lambda: staging.write_input(attempt, box))
         process = box.start(staging.write_spec(attempt, box, slot, runtime))
         chatter = stack.enter_context(closing(Chatter(process, settings.max_logs)))
-        run = _Run(attempt, lease, runtime, outputs, chatter)
+        relay = Relay(attempt, lease, runtime, outputs, chatter)
         with closing(Guard(box, chatter, lease, shutdown, settings, job.parsed_options().budget)) as guard:
-            run.follow(box, process)
+            relay.follow(box, process)
         if guard.killed_for == "lease":
             raise LeaseLostError
         if guard.killed_for == "shutdown" and process.returncode:
@@ -73,113 +59,4 @@ def _run(attempt: Attempt, lease: Lease, slot: Slot, shutdown: Shutdown) -> str:
             return "handed back"
         # A flood that ends between two rounds of the guard still leaves its files and its output.
         breach = guard.killed_for if isinstance(guard.killed_for, Breach) else guard.breach()
-        return run.conclude(process.returncode, breach)
-
-
-class _Run:
-    def __init__(self, attempt: Attempt, lease: Lease, runtime: Runtime, outputs: Outputs, chatter: Chatter) -> None:
-        self._attempt = attempt
-        self._lease = lease
-        self._runtime = runtime
-        self._outputs = outputs
-        self._chatter = chatter
-        self._began = time.monotonic()
-        self._published: Report | None = None
-        self._publications = 0
-        self._explained_already = False
-        self._last: Event | None = None
-
-    def follow(self, box: Box, process: Popen[bytes]) -> None:
-        """Carry events and publications until the engine and all that it started have ended."""
-        while process.poll() is None and not self._explained_already:
-            self._relay(self._chatter.take(0.05), publish=True)
-        box.kill()
-        process.wait()
-        deadline = time.monotonic() + 5
-        while not self._chatter.exhausted and time.monotonic() < deadline:
-            self._relay(self._chatter.take(0.01), publish=not self._explained_already)
-
-    def conclude(self, exit_code: int, breach: Breach | None) -> str:
-        if self._attempt.job.task == "recheck":
-            return self._conclude_recheck(exit_code, breach)
-        final = self._outputs.parse("report.json", Report) if exit_code == 0 and not breach else None
-        if final:
-            self._publish(final)
-        elif self._published:
-            if not self._explained_already:
-                why = breach.summary if breach else f"The engine {_ended(exit_code)}."
-                self._publish(self._published, f"{why} This is what it had published by then.", fresh_files=False)
-        elif breach:
-            self._publish(self._own_report(breach), PAST_A_LIMIT, fresh_files=False)
-        elif exit_code == 2 and self._last and self._last.kind == "error":
-            self._publish(self._own_report(Breach("inconclusive", self._last.text[:2000])), fresh_files=False)
-        else:
-            return self._fail(exit_code)
-        self._lease.write(lambda: self._attempt.finish({}, cut_short=not (final or self._explained_already)))
-        return f"done: {self._published and self._published.verdict}"
-
-    def _relay(self, events: list[Event], publish: bool) -> None:
-        wanted = publish and any(event.kind == "published" for event in events)
-        if wanted and self._publications < MAX_PUBLICATIONS and (report := self._outputs.parse("report.json", Report)):
-            known = self._publish(report)
-            if known and not report.explained and self._attempt.job.parsed_options().explain:
-                self._explained_already = True
-                text = "This bug has been explained before, so that step is skipped."
-                events.append(events[-1].model_copy(update={"kind": "log", "text": text}))
-        # After the files, so that whoever sees `published` finds them.
-        self._lease.record(events)
-        self._last = events[-1] if events else self._last
-
-    def _publish(self, report: Report, *notes: str, fresh_files: bool = True) -> bool:
-        def publish() -> bool:
-            files, omissions = self._outputs.store(self._chatter.noise, logs_only=not fresh_files)
-            added = [note for note in (*notes, *omissions) if note not in report.notes]
-            noted = report.model_copy(update={"notes": [*report.notes, *added]})
-            text = noted.model_dump_json(indent=2) + "\n"
-            files["report.json"] = blobs.put(self._attempt.database, io.BytesIO(text.encode()))
-            self._published = noted
-            return self._attempt.publish(noted, files)
-
-        self._publications += 1
-        return self._lease.write(publish)
-
-    def _conclude_recheck(self, exit_code: int, breach: Breach | None) -> str:
-        found = self._outputs.parse("recheck.json", RuntimeResult) if exit_code == 0 else None
-        if breach:
-            found = RuntimeResult(runtime="", torch="", result="unknown", detail=breach.summary)
-        if found is None:
-            return self._fail(exit_code)
-        result = found.model_copy(update={"runtime": self._runtime.name, "torch": self._runtime.torch})
-
-        def finish() -> None:
-            files = self._outputs.store(self._chatter.noise)[0]
-            files["recheck.json"] = blobs.put(self._attempt.database, io.BytesIO(result.model_dump_json().encode()))
-            self._attempt.finish(files, result)
-
-        self._lease.write(finish)
-        return f"done: {result.result}"
-
-    def _fail(self, exit_code: int) -> str:
-        cause = f"The engine {_ended(exit_code)} and left no readable report."
-        mend = f"Its logs are among the job's artifacts: see {STDERR_LOG}, if there is one. Please report this."
-        noise = self._chatter.noise
-        self._lease.write(lambda: self._attempt.fail(cause, mend, self._outputs.store(noise, logs_only=True)[0]))
-        return f"failed: {cause}"
-
-    def _own_report(self, breach: Breach) -> Report:
-        runtime = self._runtime
-        return Report(
-            verdict=breach.verdict,
-            summary=breach.summary,
-            environment=Environment(
-                torch=runtime.torch, python=runtime.python_version, device=self._attempt.job.device
-            ),
-            probes=self._last.probes if self._last else 0,
-            seconds=round(time.monotonic() - self._began, 1),
-        )
-
-
-def _ended(exit_code: int) -> str:
-    """bubblewrap turns a signal into an exit code."""
-    signal = -exit_code if exit_code < 0 else exit_code - 128
-    return f"was killed by signal {signal}" if 0 < signal < 65 else f"exited with code {exit_code}"
+        return relay.conclude(process.returncode, breach)

@@ -98,7 +98,7 @@ def show_job(service: ServiceDep, visitor: VisitorDep, job: JobDep) -> Response:
         issue=text_of("issue.md"),
         recheck=_recheck_result(text_of("recheck.json")) if job.task == "recheck" else None,
         steps=_step_seconds(this_attempt),
-        size_plot=size_plot(this_attempt, report.original if report else None),
+        size_plot=None if job.reused_from else size_plot(this_attempt, report.original if report else None),
         log=[event for _, event in history if event.kind in ("step", "log", "error")][-MAX_LOG_LINES:],
     )
 
