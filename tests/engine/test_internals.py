@@ -28,6 +28,7 @@ torch._dynamo.exc:RestartAnalysis
 torch._inductor.codecache:PyCodeCache.load_by_key_path
 torch._inductor.compiler_bisector:CompilerBisector.in_process_cache
 torch._inductor.config:_config
+torch._inductor.cpp_builder:CppBuilder.get_target_file_path
 torch._inductor.cpu_vec_isa:pick_vec_isa
 torch._inductor.runtime.cache_dir_utils:default_cache_dir
 torch._inductor.utils:clear_caches
@@ -48,3 +49,22 @@ def test_a_child_of_the_fully_warmed_parent_can_differentiate(engine, compiler):
         Plan(), Limits(120), "import torch\ntorch.ones(2, requires_grad=True).sum().backward()"
     )
     assert run.passed, run.output
+
+
+def test_a_kernel_is_built_once_though_every_probe_has_empty_graph_caches(engine, compiler):
+    text = """
+import torch
+from torch._dynamo.utils import counters
+from torch._inductor import cpp_builder
+
+built, real = [], cpp_builder.run_compile_cmd
+cpp_builder.run_compile_cmd = lambda line, **rest: (built.append(".main.cpp" in line), real(line, **rest))
+x = torch.arange(37.0)
+torch.testing.assert_close(torch.compile(lambda x: x * 41 - 7)(x), x * 41 - 7)
+print("built", sum(built), "graph cache hits", counters["inductor"]["fxgraph_cache_hit"])
+"""
+    engine._start("", {})
+    engine.interpreter.warm("inductor")
+    first, second = (engine.interpreter.run(Plan(), Limits(300), text).output for _ in range(2))
+    assert "built 1 graph cache hits 0" in first
+    assert "built 0 graph cache hits 0" in second

@@ -113,3 +113,11 @@ def test_a_dimension_shrinks_only_as_far_as_the_fault_allows():
     search, _, _ = reduce(program, lambda candidate: candidate.tensors and candidate.tensors[0].shape[1] >= 16)
     assert search.best.tensors[0].shape == (2, 17)
     assert search.best.steps[0].code == "x.view(2, 17).erf()"
+
+
+def test_a_large_model_is_scaled_down_before_anything_else_is_probed():
+    weight, x = Tensor((12288, 4096), (4096, 1), fill="plain"), Tensor((4, 4096), (4096, 1), fill="plain")
+    steps = (Step("y", "x.matmul(w.T)"), Step("z", "y.view(4, 3, 4096)"))
+    _, asked, _ = reduce(Program(("x", "w"), ((x, weight),), steps, ("z",)), has_all("matmul", "view"))
+    assert [tensor.shape for tensor in asked[0].tensors] == [(4, 64), (192, 64)]
+    assert asked[0].steps[1].code == "y.view(4, 3, 64)"

@@ -1,16 +1,16 @@
 """Changes that the user can paste. Each is screened on the repro, then tried on the original script."""
 
-import ast
 import contextlib
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from torchrepro_minify.contract.report import Workaround
 from torchrepro_minify.diagnose.places import spoken
 from torchrepro_minify.diagnose.symptoms.order import SYMPTOMS
+from torchrepro_minify.explain.edits import edits_at
+from torchrepro_minify.explain.remedy import Remedy
 from torchrepro_minify.explain.subject import Subject
 from torchrepro_minify.observe.observer import Observer
 from torchrepro_minify.observe.runs import Runs
@@ -40,21 +40,11 @@ _ARGUMENTS: tuple[tuple[str, Any, str], ...] = (
 )
 
 
-@dataclass(frozen=True)
-class _Remedy:
-    change: str
-    description: str
-    prelude: str = ""
-    overrides: dict[str, Any] = field(default_factory=dict)
-    edit: tuple[Path, str] | None = None
-    """A file of the project and its new text."""
-
-
-def _settings(subject: Subject) -> Iterator[_Remedy]:
+def _settings(subject: Subject) -> Iterator[Remedy]:
     stage = subject.report.stage
-    remedies = [_Remedy(line, why, prelude=line) for where, line, why in _SWITCHES if where == stage]
+    remedies = [Remedy(line, why, prelude=line) for where, line, why in _SWITCHES if where == stage]
     remedies += [
-        _Remedy(f"torch.compile(..., {name}={value})", why, overrides={name: value}) for name, value, why in _ARGUMENTS
+        Remedy(f"torch.compile(..., {name}={value})", why, overrides={name: value}) for name, value, why in _ARGUMENTS
     ]
     for remedy in remedies:
         is_idle = "fullgraph" in remedy.overrides and "fullgraph" not in subject.outcome.text
@@ -62,47 +52,26 @@ def _settings(subject: Subject) -> Iterator[_Remedy]:
             yield remedy
 
 
-def _edits(subject: Subject, observer: Observer) -> Iterator[_Remedy]:
-    """Keep the guilty statement, or else the function around it, out of the graph."""
+def _edits(subject: Subject, observer: Observer) -> Iterator[Remedy]:
     stacks = subject.outcome.draft.guilty or (tuple(subject.case.finding.stack),)
-    own = [(Path(file), line) for stack in stacks for file, line in stack if Path(file) in observer.project.sources]
-    if not own:
-        return
-    path, line = own[-1]
-    lines, where = path.read_text(encoding="utf-8").splitlines(), spoken(observer.project.locate(path, line))
-    around = [
-        n
-        for n in ast.walk(ast.parse("\n".join(lines)))
-        if isinstance(n, ast.stmt) and n.lineno <= line <= (n.end_lineno or 0)
-    ]
-
-    def inserted(node: ast.stmt, text: str) -> tuple[Path, str]:
-        indent = lines[node.lineno - 1][: node.col_offset]
-        return path, "\n".join([*lines[: node.lineno - 1], indent + text, *lines[node.lineno - 1 :], ""])
-
-    functions = [node for node in around if isinstance(node, ast.FunctionDef)]
-    if len(stacks) > 1 and functions:
-        text = "torch._dynamo.graph_break()"
-        yield _Remedy(
-            f"{text}  # before the statement{where}", "Splits the graph there.", edit=inserted(around[-1], text)
-        )
-    is_the_whole = len(max(stacks, key=len)) <= 1
-    if functions and not is_the_whole:
-        name, text = functions[-1].name, "@torch.compiler.disable"
-        change = f"{text}  # on `{name}`{spoken(observer.project.locate(path, functions[-1].lineno))}"
-        yield _Remedy(change, f"Runs `{name}` in eager, and compiles the rest.", edit=inserted(functions[-1], text))
+    project = observer.project
+    own = [(Path(file), line) for stack in stacks for file, line in stack if Path(file) in project.sources]
+    if own:
+        path, line = own[-1]
+        is_inner = len(max(stacks, key=len)) > 1
+        yield from edits_at(path, line, lambda number: spoken(project.locate(path, number)), len(stacks) > 1, is_inner)
 
 
-def _earlier_backend(subject: Subject) -> Iterator[_Remedy]:
+def _earlier_backend(subject: Subject) -> Iterator[Remedy]:
     if subject.report.stage == "inductor":
         change = 'torch.compile(..., backend="aot_eager")'
-        yield _Remedy(
+        yield Remedy(
             change, "Leaves Inductor out, and most of the speed-up with it.", overrides={"backend": "aot_eager"}
         )
 
 
 @contextlib.contextmanager
-def _applied(remedy: _Remedy, observer: Observer) -> Iterator[None]:
+def _applied(remedy: Remedy, observer: Observer) -> Iterator[None]:
     before = remedy.edit and remedy.edit[0].read_text(encoding="utf-8")
     logs, observer.logs = observer.logs, {}
     observer.changes = {"prelude": remedy.prelude, "overrides": remedy.overrides}
@@ -116,7 +85,7 @@ def _applied(remedy: _Remedy, observer: Observer) -> Iterator[None]:
             remedy.edit[0].write_text(before, encoding="utf-8")
 
 
-def _cures(remedy: _Remedy, subject: Subject, observer: Observer) -> bool:
+def _cures(remedy: Remedy, subject: Subject, observer: Observer) -> bool:
     """The script gets past the failing call, still compiles something, and the symptom is gone."""
     subject.limits(0)
     with _applied(remedy, observer):
@@ -132,7 +101,7 @@ def _cures(remedy: _Remedy, subject: Subject, observer: Observer) -> bool:
     return was_compared
 
 
-def _first_cure(subject: Subject, remedies: Iterator[_Remedy]) -> dict[str, Any]:
+def _first_cure(subject: Subject, remedies: Iterator[Remedy]) -> dict[str, Any]:
     observer = subject.case.observer
     for remedy in itertools.islice(remedies, _MAX_TRIALS):
         if observer:

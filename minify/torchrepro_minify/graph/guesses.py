@@ -92,12 +92,13 @@ def around_what_varies(program: Program, bench: Bench) -> Program | None:
 
 
 def guesses(program: Program, finding: Finding, bench: Bench) -> Iterator[Program]:
-    if program.ops < _WORTH_GUESSING or (values := bench.values(program)) is None:
+    is_wrong = bench.failure.kind == "accuracy"
+    suspects = _named_by_the_error(program, finding)
+    if program.ops < _WORTH_GUESSING or not (is_wrong or suspects) or (values := bench.values(program)) is None:
         return
-    if bench.failure.kind == "accuracy":
-        suspects = _wrong_by_themselves(program, values, bench)[:2]
-        yield from (only(program, {name}, values) for name in suspects)
-    elif suspects := _named_by_the_error(program, finding):
+    if is_wrong:
+        yield from (only(program, {name}, values) for name in _wrong_by_themselves(program, values, bench)[:2])
+    else:
         for names in (set(suspects), _around(program, set(suspects), 2)):
             if len(names) <= len(program.steps) / 2:
                 yield only(program, names, values)

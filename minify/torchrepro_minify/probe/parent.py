@@ -39,6 +39,7 @@ def _introduce() -> dict[str, Any]:
     from .internals import settings, warming
 
     warming.import_compiler()
+    _import([f"{__package__}.{name}" for name in ("session", "script", "program", "tracing", "errors")])
     return {
         "torch": str(torch.__version__),
         "python": platform.python_version(),

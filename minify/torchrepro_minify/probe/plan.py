@@ -26,6 +26,8 @@ class Plan:
     env: dict[str, str] = field(default_factory=dict)
     values: str = ""
     """The folder of recorded tensors."""
+    kernels: str = ""
+    """The folder of the C++ kernels that the job has built."""
     prelude: str = ""
     """Code to run before the script."""
     overrides: dict[str, Any] = field(default_factory=dict)

@@ -9,7 +9,7 @@ from functools import partial
 import torch
 
 from . import fake_cuda, tensors
-from .internals import hooks, warming
+from .internals import hooks, kernels, warming
 from .journal import Journal
 from .plan import Plan
 from .race import RaceRecorder
@@ -28,6 +28,8 @@ def begin(plan: Plan) -> None:
     if numpy := sys.modules.get("numpy"):
         numpy.random.seed(0)
     vars(builtins)["recorded"] = partial(tensors.load, plan.values)
+    if plan.kernels and plan.mode != "eager":
+        kernels.share(plan.kernels)
     if plan.fake_cuda:
         fake_cuda.install()
     if plan.overrides:

@@ -37,7 +37,7 @@ def _variants(capture: Record, finding: Finding, bench: Bench) -> Iterator[Progr
     ]
     program = pruned(replace(program, backward=backward, outputs=tuple(dict.fromkeys(wanted))))  # type: ignore[arg-type]
     leaves = map_tensors(program, lambda _, tensor: replace(tensor, leaf=True))
-    if bench.values(replace(leaves, calls=leaves.calls[-1:])) is not None:
+    if leaves != program and bench.values(replace(leaves, calls=leaves.calls[-1:])) is not None:
         program = leaves
     fixed = map_tensors(program, lambda _, tensor: replace(tensor, dynamic=()))
     once = replace(fixed, calls=fixed.calls[-1:])

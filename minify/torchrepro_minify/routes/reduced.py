@@ -12,7 +12,7 @@ from torchrepro_minify.reduce.search import OutOfTimeError
 
 _EARLIER_BACKENDS: dict[Stage, str] = {"dynamo": "eager", "aot_autograd": "aot_eager"}
 _COSTLY_KINDS = ("hang", "memory", "slow")
-_COSTLY_SECONDS = 180
+_COSTLY_SECONDS, _COSTLY_PROBES = 180, 6
 """For failures whose every probe is slow or large, the last few lines are not worth the wait."""
 
 
@@ -70,7 +70,8 @@ def prepare(prober: Prober, failure: Failure, setup: Setup) -> None:
 
 def limit_costly_search(prober: Prober, failure: Failure) -> None:
     if failure.kind in _COSTLY_KINDS:
-        prober.until = min(prober.until, prober.progress.seconds + _COSTLY_SECONDS)
+        slowest = max((run.seconds for _, run in prober.finished if run.ending == "exit"), default=0)
+        prober.until = min(prober.until, prober.progress.seconds + max(_COSTLY_SECONDS, _COSTLY_PROBES * slowest))
 
 
 def parallel_probes(failure: Failure) -> int:

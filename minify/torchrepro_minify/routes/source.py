@@ -3,7 +3,7 @@
 import ast
 import contextlib
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from torchrepro_minify.diagnose.finding import Failure, Finding
@@ -43,28 +43,35 @@ def follow(finding: Finding, openings: Iterable[Opening], prober: Prober) -> Red
     def check(script: Script) -> Evidence | None:
         return ORACLES[failure.kind](prober, failure, render(script, failure, None, final=False))
 
-    def cheapest(script: Script) -> tuple[Script, Evidence] | None:
+    def cheapest(script: Script) -> Script:
         backend = reduced.backend_for(failure)
-        forms = dict.fromkeys([with_backend(script, backend), script] if backend else [script])
-        return next(((form, evidence) for form in forms if (evidence := check(form))), None)
+        return with_backend(script, backend) if backend else script
 
-    for opening in openings:
-        if start := cheapest(Script(opening.text)):
-            progress.log(f"The {opening.origin} shows the fault by itself.")
+    def starts() -> Iterator[tuple[Script, str]]:
+        """The script's own backend comes last, since every probe that passes must then build kernels."""
+        tried = []
+        for opening in openings:
+            tried.append((Script(opening.text), opening.origin))
+            yield cheapest(Script(opening.text)), opening.origin
+        yield from tried
+
+    for first, origin in starts():
+        if shown := check(first):
+            progress.log(f"The {origin} shows the fault by itself.")
             break
     else:
         return None
     if failure.stage is None:
-        first = start[0]
         failure = replace(failure, stage=reduced.find_stage(prober, finding.setup, lambda: bool(check(first))))
-        start = cheapest(first) or start
+        if cheaply := check(cheapest(first)):
+            first, shown = cheapest(first), cheaply
 
     def announce(script: Script, evidence: Evidence) -> None:
         progress.best(script.text, evidence.ops, count_lines(script.text))
 
     progress.begin("reduce")
     reduced.limit_costly_search(prober, failure)
-    search = Search(*start, check, announce, reduced.parallel_probes(failure))
+    search = Search(first, shown, check, announce, reduced.parallel_probes(failure))
     finished = reduce_script(Work(search, functools.cache(lambda script: trace(script, prober))))
     history = [search.history[position] for position in reduced.fallbacks(len(search.history))]
     with contextlib.suppress(OutOfTimeError):

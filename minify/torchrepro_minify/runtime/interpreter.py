@@ -44,8 +44,9 @@ class Facts:
 class Interpreter:
     def __init__(self, python: Path, work: Path, progress: Progress, memory: int | None = None) -> None:
         self.python, self.work, self.progress, self.memory = python, work, progress, memory
-        self.values = work / "values"
-        self.values.mkdir(parents=True, exist_ok=True)
+        self.values, self._kernels = work / "values", work / "built"
+        for folder in (self.values, self._kernels):
+            folder.mkdir(parents=True, exist_ok=True)
         self.environment = {name: os.environ[name] for name in _CLEAN_VARIABLES if name in os.environ}
         self._lock = threading.Lock()
         self._warmed = -1
@@ -60,8 +61,9 @@ class Interpreter:
 
     def _probe_environment(self) -> dict[str, str]:
         # OpenMP threads that spin while they wait make small ops a hundred times slower on a busy machine.
-        waiting = {"OMP_WAIT_POLICY": "PASSIVE"}
-        return self.environment | waiting | {"PYTHONPATH": BOOT_FOLDER, "PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"}
+        # Huge pages halve what large tensors cost in page faults, and make a fork cheaper.
+        speed = {"OMP_WAIT_POLICY": "PASSIVE", "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+        return self.environment | speed | {"PYTHONPATH": BOOT_FOLDER, "PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"}
 
     def _ask(self, *request: Any) -> Any:
         log = self.work / "parent.log"
@@ -122,7 +124,8 @@ class Interpreter:
                 plan = replace(plan, root=str(_write_alone(folder, text)), entry=REPRO_NAME)
             paths = os.pathsep.join(filter(None, [BOOT_FOLDER, plan.env.get("PYTHONPATH")]))
             env = {"TORCHINDUCTOR_CACHE_DIR": str(folder / "cache"), **plan.env, "PYTHONPATH": paths}
-            plan = replace(plan, folder=str(folder), root=plan.root or str(folder), values=str(self.values), env=env)
+            plan = replace(plan, folder=str(folder), root=plan.root or str(folder), env=env)
+            plan = replace(plan, values=str(self.values), kernels=str(self._kernels))
             plan.save(path := folder / "plan.json")
             if fresh or not (self.facts.forks and self._forks):
                 self.empty_cache(Path(env["TORCHINDUCTOR_CACHE_DIR"]))

@@ -4,6 +4,7 @@ from torchrepro_minify.graph.passes import arguments, bisecting, inputs, setup, 
 from torchrepro_minify.graph.passes.work import Pass, Work
 
 OPENING: tuple[Pass, ...] = (
+    shapes.scale_down,
     setup.drop_all_setup,
     bisecting.halve,
     bisecting.cut_tail,

@@ -12,6 +12,7 @@ from torchrepro_minify.graph.program import Program, Tensor, dense_strides
 _SIZES = (2, 3, 8, 17)
 """Shrinking is not monotonic: 8 fills a vector, and 17 leaves a tail after one."""
 _SMALL_ENOUGH = 4
+_LARGE, _LONG = 2**24, 256
 _INTEGER = re.compile(r"(?<![\w.\-])\d+(?![\w.])")
 
 
@@ -48,6 +49,16 @@ def resized(program: Program, sizes: Mapping[int, int], store: DataStore, from_e
 
 def _lengths(program: Program, above: int) -> list[int]:
     return sorted({size for tensor in program.tensors for size in tensor.shape if size > above}, reverse=True)
+
+
+def scale_down(work: Work) -> None:
+    """First of all for a large model, whose weights every probe must make. One factor keeps the sizes' ratios."""
+    program = work.best
+    if sum(tensor.numel for tensor in program.tensors) > _LARGE:
+        long = _lengths(program, _LONG)
+        factors = [factor for factor in (64, 8) if any(length % factor == 0 for length in long)]
+        scaled = ({length: length // factor for length in long if length % factor == 0} for factor in factors)
+        work.search.first(resized(program, sizes, work.store) for sizes in scaled)
 
 
 def shrink_shapes(work: Work) -> None:

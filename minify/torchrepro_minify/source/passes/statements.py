@@ -85,7 +85,11 @@ def delete_statements(work: Work) -> None:
                         tree, owner, field, part, work.trace(script)
                     )  # type: ignore[misc]
 
-    work.sweep(propose)
+    # A function's body is cut last, and what only it needed is cheaper to delete than for other passes to nibble at.
+    before = None
+    while work.search.best != before:
+        before = work.search.best
+        work.sweep(propose)
 
 
 def _unwrap(tree: ast.Module, node: Any, field: str) -> bool:
