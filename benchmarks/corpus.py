@@ -4,45 +4,66 @@ A case that already has a result in the output folder is not run again, so an in
 """
 
 import argparse
+import contextlib
 import json
-import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
+import time
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 COLUMNS = ("case", "verdict", "solved", "small", "lines", "ops", "probes", "cpu_seconds")
 
 
-def cpu_seconds(command: list[str], log: Path, cwd: Path | None = None, env: dict[str, str] | None = None) -> float:
-    """Of the whole process tree."""
-    with log.open("w") as output:
-        child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, cwd=cwd, env=env)
-    _, status, usage = os.wait4(child.pid, 0)
-    child.returncode = os.waitstatus_to_exitcode(status)
-    return round(usage.ru_utime + usage.ru_stime, 1)
+def tree_seconds(process: psutil.Process) -> float:
+    """CPU seconds of a process, of its live descendants, and of all that they have waited for."""
+    total = 0.0
+    for member in [process, *process.children(recursive=True)]:
+        with contextlib.suppress(psutil.Error):
+            total += sum(member.cpu_times()[:4])
+    return total
 
 
-def run_case(case: Path, out: Path, extra: list[str], judge: Path | None = None) -> dict[str, Any]:
+def _seconds_to_the_repro(command: list[str], out: Path, workarounds: bool) -> float:
+    """With `workarounds`, the job is interrupted when it goes on from them to the rest of the explanation."""
+    with out.with_suffix(".log").open("w") as log:
+        job = psutil.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+    seconds = None
+    while job.status() != psutil.STATUS_ZOMBIE:
+        if seconds is None and (out / "repro.py").exists():
+            seconds = tree_seconds(job)
+        if workarounds and (out / "versions.txt").exists():
+            job.send_signal(signal.SIGINT)
+            workarounds = False
+        time.sleep(0.1)
+    seconds = seconds or tree_seconds(job)
+    job.wait()
+    return round(seconds, 1)
+
+
+def source_of(case: Path) -> Path:
+    return case / "project" if (case / "project").is_dir() else next(case.glob("script.*"))
+
+
+def run_case(
+    case: Path, out: Path, extra: list[str], workarounds: bool = False, judge: Path | None = None
+) -> dict[str, Any]:
     shutil.rmtree(out, ignore_errors=True)
-    source = case / "project" if (case / "project").is_dir() else case / "script.py"
-    options = json.loads((case / "case.json").read_text()).get("options", [])
-    command = [
-        str(Path(sys.executable).with_name("torchrepro")),
-        "run",
-        str(source),
-        "--out",
-        str(out),
-        *extra,
-        *options,
-    ]
-    seconds = cpu_seconds(command, out.with_suffix(".log"))
+    options = [*extra, *json.loads((case / "case.json").read_text()).get("options", [])]
+    command = [str(Path(sys.executable).with_name("torchrepro")), "run", str(source_of(case)), "--out", str(out)]
+    seconds = _seconds_to_the_repro([*command, *["--no-explain"] * (not workarounds), *options], out, workarounds)
     judging = [sys.executable, str(judge or case.parent / "judge.py"), str(case), str(out), sys.executable]
     judged = json.loads(subprocess.run(judging, capture_output=True, text=True, check=False).stdout)
     report = json.loads((out / "report.json").read_text()) if (out / "report.json").exists() else {}
-    return judged | {"cpu_seconds": seconds} | {name: report.get(name) for name in ("verdict", "probes", "fingerprint")}
+    cures = [item["change"] for item in report.get("workarounds", []) if item["verified"]]
+    fields = {name: report.get(name) for name in ("verdict", "probes", "fingerprint")}
+    return judged | fields | {"cpu_seconds": seconds, "workarounds": cures}
 
 
 def row(result: dict[str, Any]) -> str:
@@ -52,12 +73,26 @@ def row(result: dict[str, Any]) -> str:
     return f"{cells[0]:24}{cells[1]:14}" + "".join(f"{cell:>8}" for cell in cells[2:-1]) + f"{cells[-1]:>13}"
 
 
+def summarise(results: list[dict[str, Any]]) -> None:
+    small = [result["small"] for result in results if "small" in result]
+    solved = sum(result["solved"] for result in results)
+    print(f"{solved} of {len(results)} solved; {sum(small)} of {len(small)} repros small")
+    bugs = defaultdict(list)
+    for result in results:
+        if result["fingerprint"]:
+            bugs[result["fingerprint"]].append(result["case"])
+        for change in result["workarounds"]:
+            print(f"workaround for {result['case']}: {change.splitlines()[-1]}")
+    print("sharing a fingerprint:", [cases for cases in bugs.values() if len(cases) > 1])
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path, metavar="CORPUS_DIR")
     parser.add_argument("cases", nargs="*", metavar="CASE")
     parser.add_argument("--out", type=Path, default=Path("build/corpus"))
-    parser.add_argument("--options", default="--no-explain", help="for `torchrepro run`, as --options='--route source'")
+    parser.add_argument("--options", default="", help="for `torchrepro run`, as --options='--route source'")
+    parser.add_argument("--workarounds", action="store_true", help="go on after the repro, until they are tried")
     parser.add_argument("--judge", type=Path, help="by default, judge.py in the corpus")
     parser.add_argument("--again", action="store_true", help="run the cases that have a result too")
     arguments = parser.parse_args()
@@ -68,15 +103,14 @@ def main() -> int:
     for name in arguments.cases or sorted(path.parent.name for path in corpus.glob("*/case.json")):
         kept = out / f"{name}.json"
         if arguments.again or not kept.exists():
+            extra = shlex.split(arguments.options)
             kept.write_text(
-                json.dumps(run_case(corpus / name, out / name, shlex.split(arguments.options), arguments.judge))
+                json.dumps(run_case(corpus / name, out / name, extra, arguments.workarounds, arguments.judge))
             )
         results.append(json.loads(kept.read_text()))
         print(row(results[-1]), *results[-1]["faults"], sep="  ", flush=True)
-    solved = sum(result["solved"] for result in results)
-    small = [result["small"] for result in results if "small" in result]
-    print(f"{solved} of {len(results)} solved; {sum(small)} of {len(small)} repros small")
-    return int(solved < len(results))
+    summarise(results)
+    return int(not all(result["solved"] for result in results))
 
 
 if __name__ == "__main__":

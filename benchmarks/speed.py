@@ -8,6 +8,7 @@ the file that it leaves fails in the case's way in an empty folder. Finished cas
 import argparse
 import contextlib
 import json
+import math
 import os
 import re
 import shutil
@@ -16,34 +17,43 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from benchmarks.corpus import cpu_seconds, run_case
+from benchmarks.corpus import run_case, source_of, tree_seconds
 
 
 def variables(folder: Path, **extra: str) -> dict[str, str]:
     return {**os.environ, "TORCHINDUCTOR_CACHE_DIR": str(folder / "cache"), **extra}
 
 
-def capped(command: list[str], folder: Path, env: dict[str, str], cap: float) -> tuple[float, bool, str]:
-    """CPU seconds, whether the command ended by itself within `cap` of them, and its output."""
-    with (folder / "output").open("w+", errors="replace") as output:
-        child = psutil.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, cwd=folder, env=env)
-        used, tree = 0.0, [child]
-        while child.status() != psutil.STATUS_ZOMBIE and used < cap:
-            time.sleep(0.5)
-            with contextlib.suppress(psutil.Error):
-                tree = [child, *child.children(recursive=True)]
-                used = sum(sum(process.cpu_times()[:4]) for process in tree)
-        for process in tree:
-            with contextlib.suppress(psutil.Error):
-                process.kill()
-        child.wait()
-        output.seek(0)
-        return used, used < cap, output.read()
+def capped(command: list[str], folder: Path, env: dict[str, str], cap: float) -> tuple[float, bool]:
+    """CPU seconds, and whether the command ended by itself within `cap` of them."""
+    quiet = subprocess.DEVNULL
+    child = psutil.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, cwd=folder, env=env)
+    while child.status() != psutil.STATUS_ZOMBIE and tree_seconds(child) < cap:
+        time.sleep(0.5)
+    used = tree_seconds(child)
+    for process in [*child.children(recursive=True), child]:
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+    child.wait()
+    return round(used, 1), used < cap
+
+
+def run_script(case: Path, folder: Path, cap: float, **extra: str) -> float:
+    """In a copy, as its user would. A project names its entry and its arguments among the case's options."""
+    source, arguments = source_of(case), ["script.py"]
+    if source.is_dir():
+        shutil.copytree(source, folder, dirs_exist_ok=True)
+        options = json.loads((case / "case.json").read_text())["options"]
+        arguments = [word for word in options if word not in ("--entry", "--")]
+    else:
+        shutil.copy(source, folder)
+    return capped([sys.executable, *arguments], folder, variables(folder, **extra), cap)[0]
 
 
 def reproduces_alone(file: Path, case: dict[str, Any]) -> bool:
@@ -56,18 +66,16 @@ def reproduces_alone(file: Path, case: dict[str, Any]) -> bool:
     return bool(done.returncode and re.search(case.get("error_regex", "AccuracyError"), done.stdout + done.stderr))
 
 
-def torch_minifier(script: Path, case: dict[str, Any], after: str, phrase: str, cap: float) -> dict[str, Any]:
+def torch_minifier(source: Path, case: dict[str, Any], after: str, phrase: str, cap: float) -> dict[str, Any]:
     level = "4" if case["verdict"] == "accuracy" else "3" if "signal" in case else "2"
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        env = variables(folder, TORCHDYNAMO_REPRO_AFTER=after, TORCHDYNAMO_REPRO_LEVEL=level)
-        seconds, finished, _ = capped([sys.executable, str(script)], folder, env, cap)
+        seconds = run_script(source, folder, cap, TORCHDYNAMO_REPRO_AFTER=after, TORCHDYNAMO_REPRO_LEVEL=level)
         if not (launchers := sorted(folder.rglob("minifier_launcher.py"))):
             return {"cpu_seconds": round(seconds), "outcome": "captured nothing"}
         check = ["minify", "--check-str", phrase] if phrase and after == "aot" else []
-        more, finished, _ = capped(
-            [sys.executable, str(launchers[-1]), *check], folder, variables(folder), cap - seconds
-        )
+        command = [sys.executable, str(launchers[-1]), *check]
+        more, finished = capped(command, folder, variables(folder), cap - seconds)
         result: dict[str, Any] = {"cpu_seconds": round(seconds + more), "finished": finished}
         if not (folder / "repro.py").exists() or not reproduces_alone(folder / "repro.py", case):
             return result | {"outcome": "no file that reproduces"}
@@ -75,45 +83,53 @@ def torch_minifier(script: Path, case: dict[str, Any], after: str, phrase: str, 
         return result | {"outcome": "repro", "lines": sum(bool(line) and line[0] != "#" for line in lines)}
 
 
-def measure(folder: Path, out: Path, cap: float) -> dict[str, Any]:
-    case, script = json.loads((folder / "case.json").read_text()), folder / "script.py"
+def measure(folder: Path, out: Path, cap: float, workarounds: bool) -> dict[str, Any]:
+    case = json.loads((folder / "case.json").read_text())
     with tempfile.TemporaryDirectory() as name:
-        cold = cpu_seconds([sys.executable, str(script)], Path(name, "log"), Path(name), variables(Path(name)))
-    ours = run_case(folder, out / folder.name, ["--no-explain"])
+        cold = run_script(folder, Path(name), math.inf)
+    ours = run_case(folder, out / folder.name, [], workarounds)
     report = json.loads((out / folder.name / "report.json").read_text())
     phrase = max(re.findall(r"[A-Za-z ]{8,}", (report.get("error") or {}).get("message", "")), key=len, default="")
-    theirs = {after: torch_minifier(script, case, after, phrase.strip(), cap) for after in ("dynamo", "aot") if cap}
-    return ours | {"stage": case.get("stage"), "cold": cold, "steps": report["step_seconds"], "theirs": theirs}
+    theirs = {after: torch_minifier(folder, case, after, phrase.strip(), cap) for after in ("dynamo", "aot") if cap}
+    steps = {name: seconds for name, seconds in report["step_seconds"].items() if name != "explain"}
+    return ours | {"stage": case["stage"], "cold": cold, "steps": steps, "theirs": theirs}
+
+
+def summarise(results: list[dict[str, Any]]) -> None:
+    if ratios := [r["cpu_seconds"] / r["cold"] for r in results if r["stage"] != "dynamo"]:
+        print(f"faults in a graph: median {statistics.median(ratios):.1f} cold runs, at most {max(ratios):.1f}")
+    if seconds := [r["cpu_seconds"] for r in results if (r["stage"], r["verdict"]) == ("dynamo", "crash")]:
+        print(f"crashes in Dynamo: median {statistics.median(seconds):.0f} CPU seconds")
+    print(f"median probes: {statistics.median(r['probes'] for r in results)}")
+    total = sum((Counter(r["steps"]) for r in results), Counter[str]())
+    print("wall time by step:", ", ".join(f"{name} {part / total.total():.0%}" for name, part in total.items()))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path, metavar="CORPUS_DIR")
-    parser.add_argument("cases", nargs="*", metavar="CASE", help="by default, each crash or accuracy case of one file")
-    parser.add_argument("--out", type=Path, default=Path("build/speed"))
+    parser.add_argument("cases", nargs="*", metavar="CASE", help="by default, each crash or accuracy case")
+    parser.add_argument("--out", type=Path, default=Path("build/speed"), help="corpus.py can resume from it")
     parser.add_argument("--cap", type=float, default=900, help="CPU seconds for torch's minifier; 0 leaves it out")
+    parser.add_argument("--workarounds", action="store_true", help="go on after the repro, until they are tried")
     arguments = parser.parse_args()
     corpus, out = arguments.corpus.resolve(), arguments.out.resolve()
     out.mkdir(parents=True, exist_ok=True)
     folders = [corpus / name for name in arguments.cases] or [
         path.parent
-        for path in sorted(corpus.glob("*/script.py"))
-        if json.loads(path.with_name("case.json").read_text())["verdict"] in ("crash", "accuracy")
+        for path in sorted(corpus.glob("*/case.json"))
+        if json.loads(path.read_text())["verdict"] in ("crash", "accuracy")
     ]
     results = []
     for folder in folders:
         if not (kept := out / f"{folder.name}.json").exists():
-            kept.write_text(json.dumps(measure(folder, out, arguments.cap)))
+            kept.write_text(json.dumps(measure(folder, out, arguments.cap, arguments.workarounds)))
         results.append(r := json.loads(kept.read_text()))
-        ratio = r["cpu_seconds"] / r["cold"]
-        print(f"{r['case']}: cold {r['cold']} s; ours {r['cpu_seconds']} s = {ratio:.1f} cold runs,", end=" ")
-        print(
-            f"{r['probes']} probes, {r.get('lines')} lines\n  wall by step: {r['steps']}\n  torch: {r['theirs']}",
-            flush=True,
-        )
-    if ratios := [r["cpu_seconds"] / r["cold"] for r in results if r["stage"] != "dynamo"]:
-        print(f"faults in a graph: median {statistics.median(ratios):.1f} cold runs, at most {max(ratios):.1f}")
-    print(f"median probes: {statistics.median(r['probes'] for r in results)}")
+        cost = f"{r['cpu_seconds']} s = {r['cpu_seconds'] / r['cold']:.1f} cold runs of {r['cold']} s"
+        print(f"{r['case']}: {cost}, {r['probes']} probes, {r.get('lines')} lines", flush=True)
+        for after, theirs in r["theirs"].items():
+            print(f"  torch's minifier after {after}: {theirs}")
+    summarise(results)
 
 
 if __name__ == "__main__":
