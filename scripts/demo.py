@@ -19,6 +19,7 @@ def main(script: str) -> None:
     # A developer's own settings must not point the demo at a real database.
     env = {name: value for name, value in os.environ.items() if not name.startswith("TORCHREPRO_")}
     env["TORCHREPRO_TOKEN"] = secrets.token_urlsafe(32)
+    env["TORCHREPRO_PREBUILD"] = "off"  # There is no later job to use the header.
     with tempfile.TemporaryDirectory(prefix="torchrepro-demo-") as scratch:
         log, out = Path(scratch, "serve.log"), Path("torchrepro-out")
         print("$ torchrepro serve", flush=True)

@@ -46,6 +46,7 @@ def with_repro(finding: Finding, outcome: Outcome, project: Project) -> Report:
         runs=proof.runs,
         failures=proof.failures,
         caveat=proof.caveat,
+        log=proof.log,
     )
     stacks = draft.guilty[-_MAX_GUILTY_LINES:] or (tuple(finding.stack),)
     guilty = [

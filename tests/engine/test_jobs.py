@@ -29,7 +29,11 @@ def test_a_script_with_two_faults_gives_a_repro_of_the_one_that_it_hit(engine):
     assert (report.verdict, report.repro.verified, report.repro.route, report.repro.ops) == ("crash", True, "graph", 1)
     assert "return x.cumsum(-1)" in engine.repro
     assert "cumsum" in report.excerpts[0].text.splitlines()[report.location.line - report.excerpts[0].start.line]
-    assert str(engine.folder) not in engine.repro + (engine.out / "issue.md").read_text()
+    issue = (engine.out / "issue.md").read_text()
+    assert str(engine.folder) not in engine.repro + issue
+    logs = issue.partition("Error logs")[2]
+    assert 'File "repro.py"' in logs
+    assert "train.py" not in logs
 
 
 def test_stopping_gives_the_best_repro_so_far(engine):

@@ -54,6 +54,7 @@ class Repro(Part):
     runs: int = 1
     failures: int = 1
     caveat: str | None = None
+    log: str = ""
 
 
 class Size(Part):

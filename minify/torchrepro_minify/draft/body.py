@@ -106,8 +106,11 @@ def literal(setting: str, value: str) -> str:
 
 
 def _log(report: Report) -> str:
+    """The repro's own log matches the code above it, and shows none of the user's source. A signal prints none."""
     log = ""
-    if report.error:
+    if report.repro and report.repro.log.strip() and not (report.error and report.error.signal):
+        log = report.repro.log
+    elif report.error:
         log = report.error.traceback or f"{report.error.type}: {report.error.message}"
     elif report.hang:
         log = "\n".join(frame.rstrip("\n") for frame in report.hang.stack)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from torchrepro_minify.contract.report import Report, Result
 from torchrepro_minify.diagnose.identity import words
+from torchrepro_minify.draft.text import trim_log
 from torchrepro_minify.reduce.prober import EAGER
 from torchrepro_minify.runtime.interpreter import REPRO_NAME, Interpreter
 from torchrepro_minify.runtime.run import Run
@@ -14,6 +15,7 @@ from torchrepro_minify.runtime.watch import Limits
 _GRACE_SECONDS = 90
 """How long after the budget verification may still run. The service kills a job 120 s after it."""
 _VARYING_RUNS = 3
+_LOG_CHARACTERS, _LOG_LINES = 30_000, 300
 _OWN_CHECK = re.compile(rf'{REPRO_NAME}", line \d+, in <module>\n\s+(assert |torch\.testing\.assert_close\()')
 
 
@@ -22,6 +24,8 @@ class Proof:
     runs: int
     failures: int
     caveat: str | None
+    log: str
+    """What a failing run printed."""
 
     @property
     def verified(self) -> bool:
@@ -61,10 +65,11 @@ def verify(interpreter: Interpreter, text: str, report: Report) -> Proof:
     is_measured = report.verdict in ("slow", "memory")
     with ThreadPoolExecutor(1 if is_measured else 2) as pool:
         eager, first = pool.map(run, [EAGER, {}])
-    results = [result_of(first, report)]
+    runs = [first]
     may_vary = report.verdict == "slow" or (report.error and report.error.type in ("SIGSEGV", "SIGABRT", "SIGBUS"))
-    while may_vary and eager.passed and len(results) < _VARYING_RUNS and interpreter.progress.left > 0:
-        results.append(result_of(run({}), report))
+    while may_vary and eager.passed and len(runs) < _VARYING_RUNS and interpreter.progress.left > 0:
+        runs.append(run({}))
+    results = [result_of(item, report) for item in runs]
     failures = results.count("fails")
     caveat = None
     if not failures:
@@ -72,4 +77,5 @@ def verify(interpreter: Interpreter, text: str, report: Report) -> Proof:
         caveat = f"It showed the fault during the search, but {outcome} in a fresh interpreter."
     elif not eager.passed:
         caveat = "It fails in a fresh interpreter, but does not pass there with TORCHDYNAMO_DISABLE=1."
-    return Proof(len(results), failures, caveat)
+    log = trim_log(runs[results.index("fails")].output, _LOG_CHARACTERS, _LOG_LINES) if failures else ""
+    return Proof(len(results), failures, caveat, re.sub(rf'"[^"\n]*/{REPRO_NAME}"', f'"{REPRO_NAME}"', log))
