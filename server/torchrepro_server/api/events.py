@@ -40,7 +40,7 @@ async def stream_events(
 async def _follow(service: Service, job_id: str, position: int) -> AsyncIterator[bytes]:
     told = None
     async with service.watcher.watch(job_id) as watch:
-        while not service.watcher.closing:
+        while told is None or not service.watcher.closing:  # A stream that has begun says how the job stands.
             try:
                 job, news = await run_in_threadpool(_look, service, job_id, position)
             except SQLAlchemyError:
