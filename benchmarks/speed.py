@@ -8,7 +8,6 @@ the file that it leaves fails in the case's way in an empty folder. Finished cas
 import argparse
 import contextlib
 import json
-import math
 import os
 import re
 import shutil
@@ -24,6 +23,9 @@ from typing import Any
 import psutil
 
 from benchmarks.corpus import run_case, source_of, tree_seconds
+
+# A script that is still running after this many CPU seconds counts as endless, and has no cold run.
+ENDLESS_SECONDS = 200
 
 
 def variables(folder: Path, **extra: str) -> dict[str, str]:
@@ -86,17 +88,18 @@ def torch_minifier(source: Path, case: dict[str, Any], after: str, phrase: str, 
 def measure(folder: Path, out: Path, cap: float, workarounds: bool) -> dict[str, Any]:
     case = json.loads((folder / "case.json").read_text())
     with tempfile.TemporaryDirectory() as name:
-        cold = run_script(folder, Path(name), math.inf)
+        cold = run_script(folder, Path(name), ENDLESS_SECONDS)
     ours = run_case(folder, out / folder.name, [], workarounds)
     report = json.loads((out / folder.name / "report.json").read_text())
     phrase = max(re.findall(r"[A-Za-z ]{8,}", (report.get("error") or {}).get("message", "")), key=len, default="")
     theirs = {after: torch_minifier(folder, case, after, phrase.strip(), cap) for after in ("dynamo", "aot") if cap}
     steps = {name: seconds for name, seconds in report["step_seconds"].items() if name != "explain"}
-    return ours | {"stage": case["stage"], "cold": cold, "steps": steps, "theirs": theirs}
+    cold_runs = ours["cpu_seconds"] / cold if cold < ENDLESS_SECONDS else None
+    return ours | {"stage": case["stage"], "cold": cold, "cold_runs": cold_runs, "steps": steps, "theirs": theirs}
 
 
 def summarise(results: list[dict[str, Any]]) -> None:
-    if ratios := [r["cpu_seconds"] / r["cold"] for r in results if r["stage"] != "dynamo"]:
+    if ratios := [r["cold_runs"] for r in results if r["stage"] != "dynamo" and r["cold_runs"]]:
         print(f"faults in a graph: median {statistics.median(ratios):.1f} cold runs, at most {max(ratios):.1f}")
     if seconds := [r["cpu_seconds"] for r in results if (r["stage"], r["verdict"]) == ("dynamo", "crash")]:
         print(f"crashes in Dynamo: median {statistics.median(seconds):.0f} CPU seconds")
@@ -125,8 +128,8 @@ def main() -> None:
         if not (kept := out / f"{folder.name}.json").exists():
             kept.write_text(json.dumps(measure(folder, out, arguments.cap, arguments.workarounds)))
         results.append(r := json.loads(kept.read_text()))
-        cost = f"{r['cpu_seconds']} s = {r['cpu_seconds'] / r['cold']:.1f} cold runs of {r['cold']} s"
-        print(f"{r['case']}: {cost}, {r['probes']} probes, {r.get('lines')} lines", flush=True)
+        cost = f"{r['cold_runs']:.1f} cold runs of {r['cold']} s" if r["cold_runs"] else "the script is endless"
+        print(f"{r['case']}: {r['cpu_seconds']} s, {cost}, {r['probes']} probes, {r.get('lines')} lines", flush=True)
         for after, theirs in r["theirs"].items():
             print(f"  torch's minifier after {after}: {theirs}")
     summarise(results)
