@@ -46,6 +46,8 @@ def test_type_frame_op_and_wording_do():
         ("AssertionError", "wrong stride\nError in op: torch.ops.mine.blur.default", "usage"),
         ("RuntimeError", "accessing tensor output of CUDAGraphs that has been overwritten by a later run", "usage"),
         ("Unsupported", "Attempted to call function marked as skipped", "limitation"),
+        ("NotImplementedError", "torch.compile on CPU only supports inference for this op", "limitation"),
+        ("NotImplementedError", "Could not run this op with arguments from the Meta backend", "torch"),
         ("Unsupported", "Missing source\n  Hint: This is likely to be a Dynamo bug.", "torch"),
     ],
 )

@@ -37,6 +37,10 @@ _LIMITATION = (
     ),
     (r"^(Unsupported|UncapturedHigherOrderOpError|UserError)\b", "Let the graph break there, or avoid this construct."),
     (r"does not currently support double backward", "Run the part that is differentiated twice without compiling it."),
+    (
+        r"(?s)^NotImplementedError\b.*(not (yet |currently )?supported|(only|does not|doesn't) (yet )?support)",
+        "Avoid what the message names, or run that part without compiling it.",
+    ),
 )
 _ADMITTED_BUG = "likely to be a Dynamo bug"
 
