@@ -60,3 +60,26 @@ def backend(graph, inputs):
         raise ValueError("cannot squash")
     return graph.forward
 """
+
+TWO_RANKS = """
+import torch.distributed as dist
+
+
+def step(x):
+    total = x.sin()
+    dist.all_reduce(total)
+    rows, part = x.new_empty(8, 3), x.new_empty(4, 3)
+    dist.all_gather_into_tensor(rows, total)
+    dist.reduce_scatter_tensor(part, torch.erf(rows))
+    return part
+
+
+def main(rank):
+    dist.init_process_group("gloo", init_method="file://" + __file__ + ".ranks", rank=rank, world_size=2)
+    print(torch.compile(step, backend=backend, fullgraph=True)(torch.randn(4, 3)))
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    torch.multiprocessing.spawn(main, nprocs=2)
+"""

@@ -89,6 +89,8 @@ def _notes(runs: Runs, report: Report) -> list[str]:
         notes.append("The script uses torch.export or AOTInductor. Those are out of scope, and were not checked.")
     if len(callers := [process for process in runs.compiled.processes if process.name]) > 1:
         notes.append(f"{len(callers)} processes of the script made compiled calls.")
+    if runs.has_run("shadow") and any(record["subject"] == "collectives" for record in runs.shadow.all("note")):
+        notes.append("Compiled graphs talk to other ranks. They were compared with local copies in place of that.")
     if runs.observer.mapped_from_cuda:
         notes.append("The script is written for CUDA, and was mapped to the CPU. A GPU compiles it differently.")
     elif runs.project.mentions_cuda and not runs.observer.uses_cuda:

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from .capture import ambient_contexts
-from .internals import graphs, settings
+from .internals import collectives, graphs, settings
 from .internals.hooks import Function
 from .journal import Journal
 from .numerics.clones import clone_arguments
@@ -29,6 +29,8 @@ class _Pair:
     graph: Graph
     eager: Function
     compiled: Function
+    carrier: Function
+    """What the script goes on with: `eager`, but with the real collectives where that has stand-ins."""
     passed: int
     """How many of the arguments Dynamo passes. The rest are tensors that the graph holds."""
     mutated: set[int]
@@ -60,6 +62,16 @@ class ShadowRecorder(Recorder):
     def __init__(self, plan: Plan, journal: Journal) -> None:
         super().__init__(plan, journal)
         self._waiting: list[tuple[_Pair, Call, int, set[int]]] = []
+        self._with_collectives: Function | None = None
+
+    def on_graph(self, module: Any, inputs: list[Any], proceed: Callable[[], Function]) -> Function:
+        self._with_collectives = None
+        if collectives.talks_to_other_ranks(module):
+            self.journal.write("unchecked", reason="its exchanges with other ranks cannot run twice")
+            self.on_note("collectives")
+            self._with_collectives = graphs.eager_twin(module)
+            collectives.make_local(module)
+        return super().on_graph(module, inputs, proceed)
 
     def keep(self, graph: Graph, arguments: Any, keeper: Keeper) -> None:
         """Only a mismatch needs data; from a compilation, the sizes and numbers are enough."""
@@ -68,9 +80,9 @@ class ShadowRecorder(Recorder):
     def compile_graph(self, graph: Graph, module: Any, inputs: list[Any], proceed: Callable[[], Function]) -> Function:
         eager, mutated = graphs.eager_twin(module), graphs.mutated_inputs(module)
         held = [graphs.attribute(module, node) for node in graphs.attribute_nodes(module)]
-        if graphs.talks_to_other_ranks(module):
-            self.journal.write("unchecked", reason="it talks to other ranks, so it cannot run twice")
-            return lambda *args: eager(*args, *held)
+        carrier = self._with_collectives or eager
+        if collectives.talks_to_other_ranks(module):
+            return lambda *args: carrier(*args, *held)
         is_random = graphs.draws_random_numbers(module)
         if is_random:
             self.on_note("random")
@@ -79,7 +91,7 @@ class ShadowRecorder(Recorder):
         # This setting skips a compiler pass, and so would hide that pass's faults in graphs that do not need it.
         with settings.comparable_randomness() if is_random else contextlib.nullcontext():
             compiled = _taking_copies(proceed(), held, len(inputs), mutated)
-        pair = _Pair(graph, eager, compiled, len(inputs), mutated, ambient_contexts())
+        pair = _Pair(graph, eager, compiled, carrier, len(inputs), mutated, ambient_contexts())
         return lambda *args: self._run_both(pair, (*args, *held))
 
     def _is_due(self, pair: _Pair, args: Any) -> bool:
@@ -91,10 +103,10 @@ class ShadowRecorder(Recorder):
 
     def _run_both(self, pair: _Pair, args: Any) -> Any:
         if not self._is_due(pair, args):
-            return pair.eager(*args)
+            return pair.carrier(*args)
         call = Call(clone_arguments(args, pair.mutated), pair.mutated, tracked=pair.passed)
         self._check(pair, call, self.call)
-        outputs = pair.eager(*args)
+        outputs = pair.carrier(*args)
         reached: set[int] = set()
         for position, output in enumerate(graphs.leaves(outputs)):
             if getattr(output, "grad_fn", None) is not None:

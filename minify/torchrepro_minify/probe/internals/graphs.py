@@ -93,10 +93,6 @@ def is_foreign_operator(name: str) -> bool:
     return name.split(".")[2] not in _OPERATOR_NAMESPACES
 
 
-def talks_to_other_ranks(module: Any) -> bool:
-    return any("c10d" in str(node.target) for node in module.graph.nodes)
-
-
 def context_change(node: Any) -> tuple[str, Any] | None:
     """For the nodes that stand for `with` blocks: `grad` and its state, `enter` and the block, or `exit`."""
     name = getattr(node.target, "__name__", "") if node.op == "call_function" else ""
