@@ -17,6 +17,7 @@ _GRACE_SECONDS = 90
 _VARYING_RUNS = 3
 _LOG_CHARACTERS, _LOG_LINES = 30_000, 300
 _OWN_CHECK = re.compile(rf'{REPRO_NAME}", line \d+, in <module>\n\s+(assert |torch\.testing\.assert_close\()')
+_UNLOADED = re.compile(r"(?m)^AttributeError: module '(torch[\w.]*)' has no attribute '(\w+)'")
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Proof:
     caveat: str | None
     log: str
     """What a failing run printed."""
+    unloaded: str | None = None
+    """A part of torch that the text names without importing it. The warm parent has it, so no probe could tell."""
 
     @property
     def verified(self) -> bool:
@@ -78,4 +81,6 @@ def verify(interpreter: Interpreter, text: str, report: Report) -> Proof:
     elif not eager.passed:
         caveat = "It fails in a fresh interpreter, but does not pass there with TORCHDYNAMO_DISABLE=1."
     log = trim_log(runs[results.index("fails")].output, _LOG_CHARACTERS, _LOG_LINES) if failures else ""
-    return Proof(len(results), failures, caveat, re.sub(rf'"[^"\n]*/{REPRO_NAME}"', f'"{REPRO_NAME}"', log))
+    log = re.sub(rf'"[^"\n]*/{REPRO_NAME}"', f'"{REPRO_NAME}"', log)
+    unloaded = None if eager.passed else _UNLOADED.search(eager.output)
+    return Proof(len(results), failures, caveat, log, ".".join(unloaded.groups()) if unloaded else None)

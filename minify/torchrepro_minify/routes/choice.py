@@ -97,13 +97,23 @@ def _heading(case: Case, draft: Draft) -> str:
     return comment(f"torch {case.interpreter.facts.torch}: {what}")
 
 
-def _proven(case: Case, reduced: Reduced) -> Outcome:
+def _verified(case: Case, reduced: Reduced, draft: Draft) -> Outcome:
+    text = f"{_heading(case, draft)}\n{formatted(draft.text)}"
+    proof = verify(case.interpreter, text, case.finding.report)
+    statement = f"import {proof.unloaded}\n"
+    if proof.unloaded and statement not in draft.text and case.interpreter.progress.left > 0:
+        mended = _verified(case, reduced, replace(draft, text=statement + draft.text))
+        if mended.proof.verified:
+            return mended
+    return Outcome(reduced, draft, text, proof)
+
+
+def proven(case: Case, reduced: Reduced) -> Outcome:
     progress = case.interpreter.progress
     progress.begin("verify")
     outcomes = []
     for draft in {draft.text: draft for draft in reduced.drafts}.values():
-        text = f"{_heading(case, draft)}\n{formatted(draft.text)}"
-        outcomes.append(Outcome(reduced, draft, text, verify(case.interpreter, text, case.finding.report)))
+        outcomes.append(_verified(case, reduced, draft))
         if outcomes[-1].proof.verified:
             return outcomes[-1]
         progress.log(f"A candidate did not verify. {outcomes[-1].proof.caveat}")
@@ -126,7 +136,7 @@ def reproduce(case: Case) -> Outcome | None:
             progress.log(f"The {name} route has no candidate that shows the fault.")
             case.notes.extend([f"The {name} route had no candidate that shows the fault."] * (name == order[0]))
             continue
-        outcome = _proven(case, reduced)
+        outcome = proven(case, reduced)
         if outcome.proof.verified:
             return outcome
         unverified = unverified or outcome
