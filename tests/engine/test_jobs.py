@@ -6,8 +6,13 @@ import zipfile
 
 import pytest
 
-from tests.engine.scripts import TWO_FAULTS, replacing, training
+from tests.engine.scripts import TWO_FAULTS, TWO_RANKS, replacing, training
 from torchrepro_minify.contract.errors import BadInputError
+from torchrepro_minify.contract.options import JobOptions
+from torchrepro_minify.diagnose.finding import Failure, Finding
+from torchrepro_minify.reduce.prober import Evidence, Prober
+from torchrepro_minify.routes.choice import Case, proven
+from torchrepro_minify.routes.reduced import Draft, Reduced
 
 INJECTED = """
     import torch
@@ -164,3 +169,32 @@ def test_a_graph_carries_the_custom_op_that_it_calls(engine):
         torch.compile(lambda x: twice(x.sin()).cos(), backend=backend)(torch.ones(3))
     """)
     assert (report.repro.route, report.repro.verified, report.repro.ops) == ("graph", True, 1)
+
+
+def test_a_repro_imports_the_part_of_torch_that_only_the_warm_parent_had_loaded(engine):
+    text = (
+        "import torch\nmask = torch.nn.attention.flex_attention.noop_mask\n"
+        "torch.compile(lambda: print(mask), fullgraph=True, backend='eager')()\n"
+    )
+    report = engine.diagnose("import torch.nn.attention.flex_attention\n" + text)
+    case = Case(Finding(report), JobOptions(), engine.interpreter, None, list, {}, [])
+    outcome = proven(case, Reduced("source", Failure("crash"), [Draft(text, Evidence())], finished=True))
+    assert outcome.proof.verified
+    assert "import torch.nn.attention.flex_attention\n" in outcome.text
+
+
+def test_a_wrong_result_beside_collectives_is_found_and_needs_one_process(engine):
+    source = training(replacing("torch.erf", "return args[0].erf() + 1")).partition("class Net")[0]
+    report = engine.run(source + TWO_RANKS)
+    assert (report.verdict, report.repro.verified, report.repro.ops) == ("accuracy", True, 1)
+    assert "distributed" not in engine.repro
+    assert any("local copies" in note for note in report.notes)
+
+
+def test_a_library_stays_loaded_only_for_candidates_that_import_it(engine):
+    engine.diagnose("print()")
+    prober = Prober(engine.interpreter)
+    asks = "import sys\nprint('pip' in sys.modules)\n"
+    with prober.keeping_libraries_of("import pip"):
+        texts = (f"{asks}import pip", f"{asks}import pip as again", asks)
+        assert [prober.eager(text).output.split()[0] for text in texts] == ["False", "True", "False"]

@@ -46,9 +46,7 @@ def run_and_exit(plan_path: str) -> NoReturn:
         status = 1
         Journal(plan.folder).write("fatal", error=describe_error(error))
         traceback.print_exc()
-    Journal(plan.folder).write(
-        "imported", modules=[m for m in list(sys.modules) if m.startswith("torch.") and m not in known]
-    )
+    Journal(plan.folder).write("imported", modules=[name for name in list(sys.modules) if name not in known])
     if status == 0 and os.getpid() == pid:
         _wait_for_the_rest()
     flush_streams()

@@ -1,12 +1,15 @@
 """Runs candidates within the search's share of the budget, and never one twice."""
 
+import contextlib
 import json
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from torchrepro_minify.diagnose.digests import Divergence
 from torchrepro_minify.probe.plan import Plan
 from torchrepro_minify.reduce.search import OutOfTimeError
+from torchrepro_minify.repro.text import third_party_imports
 from torchrepro_minify.runtime.interpreter import Interpreter
 from torchrepro_minify.runtime.run import Record, Run
 from torchrepro_minify.runtime.watch import Limits
@@ -37,6 +40,27 @@ class Prober:
         self.finished: list[tuple[Plan, Run]] = []
         self._slowest = {True: 0.0, False: 0.0}
         self._runs: dict[tuple[str, str], Run] = {}
+        self._loaded: Interpreter | None = None
+
+    @contextlib.contextmanager
+    def keeping_libraries_of(self, text: str) -> Iterator[None]:
+        """Importing a model library costs more than a probe, so a second parent does it once.
+
+        A library may patch torch as it loads. A candidate that has shed one is therefore forked from the first parent.
+        """
+        libraries = frozenset(third_party_imports(text)) - set(self.interpreter.facts.modules)
+        self._loaded = self.interpreter.with_libraries(libraries) if libraries else None
+        try:
+            yield
+        finally:
+            if self._loaded:
+                self._loaded.close()
+            self._loaded = None
+
+    def _interpreter_for(self, text: str) -> Interpreter:
+        if self._loaded and self._loaded.libraries <= set(third_party_imports(text)):
+            return self._loaded
+        return self.interpreter
 
     def _run(self, text: str, plan: Plan, compiles: bool, patience: float | None, again: bool) -> Run:
         key = (text, json.dumps(asdict(plan)))
@@ -48,12 +72,13 @@ class Prober:
         # A candidate that takes far longer than any before it has been edited into an endless loop.
         slowest = self._slowest[compiles]
         seconds = max(_MIN_SECONDS if compiles else _MIN_EAGER_SECONDS, 5 * slowest) if slowest else left
-        run = self.interpreter.run(plan, Limits(min(left, seconds + 3 * (patience or 0)), patience), text)
+        interpreter = self._interpreter_for(text)
+        run = interpreter.run(plan, Limits(min(left, seconds + 3 * (patience or 0)), patience), text)
         if run.ending == "interrupted" or (run.ending == "time" and self.progress.seconds >= self.until):
             raise OutOfTimeError
         if run.ending != "time":
             self._slowest[compiles] = max(slowest, run.seconds)
-        self.interpreter.learn_imports(run)
+        interpreter.learn_imports(run)
         if compiles:
             self.progress.count_probe()
         self._runs[key] = run

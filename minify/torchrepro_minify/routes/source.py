@@ -72,7 +72,8 @@ def follow(finding: Finding, openings: Iterable[Opening], prober: Prober) -> Red
     progress.begin("reduce")
     reduced.limit_costly_search(prober, failure)
     search = Search(first, shown, check, announce, reduced.parallel_probes(failure))
-    finished = reduce_script(Work(search, functools.cache(lambda script: trace(script, prober))))
+    with prober.keeping_libraries_of(first.text):
+        finished = reduce_script(Work(search, functools.cache(lambda script: trace(script, prober))))
     history = [search.history[position] for position in reduced.fallbacks(len(search.history))]
     with contextlib.suppress(OutOfTimeError):
         if (hoisted := with_tensors_hoisted(search.best)) and (evidence := check(hoisted)):

@@ -48,6 +48,8 @@ class Interpreter:
         for folder in (self.values, self._kernels):
             folder.mkdir(parents=True, exist_ok=True)
         self.environment = {name: os.environ[name] for name in _CLEAN_VARIABLES if name in os.environ}
+        self.libraries: frozenset[str] = frozenset()
+        """The packages, beside torch, that the parent may import."""
         self._lock = threading.Lock()
         self._warmed = -1
         self._forks = True
@@ -102,9 +104,17 @@ class Interpreter:
             self._warmed = level
 
     def learn_imports(self, run: Run) -> None:
-        """Have the parent import the parts of torch that this run loaded late, so that no later run pays for them."""
-        if modules := [name for record in run.all("imported") for name in record["modules"]]:
-            self._ask("import", *modules)
+        """Have the parent import what this run loaded of torch and `libraries`, so that no later run pays for it."""
+        loaded = [name for record in run.all("imported") for name in record["modules"]]
+        if self._forks and (modules := [m for m in loaded if m.partition(".")[0] in {"torch", *self.libraries}]):
+            self._forks = self._ask("import", *modules)
+
+    def with_libraries(self, libraries: frozenset[str]) -> "Interpreter":
+        """The same environment with a parent of its own, as warm as this one. The caller closes it."""
+        other = Interpreter(self.python, self.work, self.progress, self.memory)
+        other.libraries = libraries
+        other.warm(_WARM_LEVELS[max(0, self._warmed)])
+        return other
 
     def empty_cache(self, folder: Path) -> Path:
         """An Inductor cache with no graph in it. An earlier probe's entries could fake a fault, or hide one."""
