@@ -43,6 +43,16 @@ class Twice(torch.autograd.Function):
         return gradient * 2
 
 
+class Checkpointed(nn.Sequential):
+    def forward(self, x):
+        return checkpoint(self[0], x, use_reentrant=False)
+
+
+@torch.compiler.nested_compile_region
+def region(x, y):
+    return (x * y).sin()
+
+
 IMAGE, ROWS, TOKENS = (2, 4, 8, 8), (4, 8), (2, 5, 8)
 CASES = {
     "linear": (lambda: nn.Sequential(nn.Linear(8, 4), nn.GELU("tanh"), nn.LayerNorm(4), nn.Dropout(0.5)), ROWS),
@@ -79,12 +89,16 @@ CASES = {
     "contexts": (lambda: with_contexts, ROWS),
     "checkpoint": (lambda: lambda x: checkpoint(lambda y: y.sin() * x, x.cos(), use_reentrant=False), ROWS),
     "autograd function": (lambda: lambda x: Twice.apply(x).sin(), ROWS),
-    "dynamic": (lambda: lambda x: x.view(x.size(0) * 2, -1).sum(1) / x.size(1) ** 0.5, ROWS),
+    "numbers in a checkpoint": (lambda: Checkpointed(nn.LayerNorm(8)), ROWS),
+    "one region twice": (lambda: lambda x: region(x, x.cos()) + region(x, x.exp()), ROWS),
+    "data": (lambda: lambda x: x.data.exp() * x, ROWS),
+    "sizes": (lambda: lambda x: x.view(x.size(0) * 2, -1).sum(1) / x.size(1) ** 0.5, ROWS),
 }
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
 @pytest.mark.parametrize("name", CASES)
-def test_the_printed_program_computes_what_the_graph_did(name, tmp_path):
+def test_the_printed_program_computes_what_the_graph_did(name, dynamic, tmp_path):
     torch._dynamo.reset()
     torch.manual_seed(0)
     make, shape = CASES[name]
@@ -101,9 +115,7 @@ def test_the_printed_program_computes_what_the_graph_did(name, tmp_path):
 
         return run
 
-    torch.compile(make(), backend=backend, fullgraph=True, dynamic=name == "dynamic")(
-        torch.randn(shape, requires_grad=True)
-    )
+    torch.compile(make(), backend=backend, fullgraph=True, dynamic=dynamic)(torch.randn(shape, requires_grad=True))
     program = program_from(kept["record"], Setup())
     for form in (program, polished(program), recycled(program)):
         text = Renderer(form, DataStore(tmp_path), final=True).for_probe(noting=False)

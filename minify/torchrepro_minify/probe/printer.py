@@ -77,6 +77,8 @@ class Printer:
         self.steps: list[dict[str, Any]] = []
         self.approximated: list[str] = []
         self._values: dict[Any, Any] = {}
+        self._numbers = set(filter(graphs.is_wrapped_number, graphs.input_nodes(module)))
+        """Nodes that are tensors in the graph, and Python numbers in print."""
         self._taken = set(_RESERVED)
         self._outer_grad = self._grad = torch.is_grad_enabled()
         self._blocks: list[str] = []
@@ -159,7 +161,7 @@ class Printer:
             self._inline(module, node, getattr(module, first.target))
         elif node.target is operator.getitem and isinstance(self._values.get(first), list | tuple):
             self._values[node] = self._values[first][node.args[1]]
-        elif node.target == "item" and first is not None and graphs.is_wrapped_number(first):
+        elif node.target == "item" and first in self._numbers:
             self._values[node] = self._values[first]
         elif node.op == "call_method":
             self._emit(node, f"{self._text(node.args[0])}.{node.target}({self._arguments(node.args[1:], node.kwargs)})")
@@ -173,16 +175,21 @@ class Printer:
             self._emit(node, f"{name}({self._arguments(node.args, node.kwargs)})", is_for_its_effect)
 
     def _inline(self, module: Any, node: Any, body: Any) -> None:
+        for part in body.graph.nodes:  # One body may be called many times.
+            self._values.pop(part, None)
+            self._numbers.discard(part)
         parameters = [part for part in body.graph.nodes if part.op == "placeholder"]
         for parameter, argument in zip(reversed(parameters), reversed(node.args), strict=False):
             self._values[parameter] = self._text(argument)
+            if isinstance(argument, torch.fx.Node) and argument in self._numbers:
+                self._numbers.add(parameter)
         self.approximated.append(node.target.name())
         results = self._walk(body, keeps_grad_mode=True)
         self._values[node] = results[0] if node.target.name() == "autograd_function_apply" else results
 
     def _print_operator(self, node: Any) -> bool:
-        if node.target is getattr:
-            self._emit(node, f"{self._text(node.args[0])}.{node.args[1]}")
+        if attribute := graphs.attribute_read(node):
+            self._emit(node, f"{self._text(node.args[0])}.{attribute}")
             return True
         if getattr(node.target, "__module__", None) != "_operator":
             return False

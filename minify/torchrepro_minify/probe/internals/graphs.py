@@ -93,6 +93,13 @@ def is_foreign_operator(name: str) -> bool:
     return name.split(".")[2] not in _OPERATOR_NAMESPACES
 
 
+def attribute_read(node: Any) -> str | None:
+    """The attribute of its first argument that a node reads, if that is what it does."""
+    if node.target is getattr:
+        return str(node.args[1])
+    return "data" if getattr(node.target, "__name__", "") == "_get_data_attr" else None
+
+
 def context_change(node: Any) -> tuple[str, Any] | None:
     """For the nodes that stand for `with` blocks: `grad` and its state, `enter` and the block, or `exit`."""
     name = getattr(node.target, "__name__", "") if node.op == "call_function" else ""
