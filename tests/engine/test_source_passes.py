@@ -9,12 +9,15 @@ import pytest
 from torchrepro_minify import intake
 from torchrepro_minify.contract.options import JobOptions
 from torchrepro_minify.contract.spec import UnpackLimits
+from torchrepro_minify.diagnose.finding import Failure
+from torchrepro_minify.diagnose.identity import Signature
 from torchrepro_minify.probe.lifting.literals import NoLiteralError, literal
 from torchrepro_minify.reduce.prober import Evidence
 from torchrepro_minify.reduce.search import Search
 from torchrepro_minify.source.flatten import flattened
 from torchrepro_minify.source.passes import expressions, functions, reduce_script, statements
 from torchrepro_minify.source.passes.work import Work
+from torchrepro_minify.source.render import render
 from torchrepro_minify.source.script import Script
 from torchrepro_minify.source.trace import trace
 
@@ -108,3 +111,12 @@ def test_a_project_becomes_one_file(tmp_path):
     project = intake.prepare(tmp_path / "in", JobOptions(entry="main.py"), tmp_path / "work", UnpackLimits())
     exec(ast.unparse(flattened(project)), names := {"__name__": "__main__"})
     assert names["result"] == 6
+
+
+@pytest.mark.parametrize(
+    "draw", ["torch.randint(0, 2, ())", "torch.empty(2).normal_()", "torch.ones(2).multinomial(1)"]
+)
+def test_a_repro_that_draws_is_seeded_as_its_probes_were(draw):
+    failure = Failure("crash", "dynamo", Signature("KeyError"))
+    assert "torch.manual_seed(0)" in render(Script(f"import torch\nprint({draw})"), failure, None, final=True)
+    assert "seed" not in render(Script("import torch\nprint(torch.ones(2))"), failure, None, final=True)

@@ -10,7 +10,7 @@ from torchrepro_minify.graph.polish import recycled
 from torchrepro_minify.graph.program import Program, Tensor
 from torchrepro_minify.repro import checks
 from torchrepro_minify.repro.checks import indented, within
-from torchrepro_minify.repro.text import with_imports
+from torchrepro_minify.repro.text import draws_random_numbers, with_imports
 from torchrepro_minify.runtime.run import Record
 
 _SEED = "torch.manual_seed(0)"
@@ -66,7 +66,7 @@ class Renderer:
             )
         )
 
-    def _inputs(self, seeded: bool = True, marked: bool = True) -> tuple[list[str], list[str]]:
+    def _inputs(self, marked: bool = True) -> tuple[list[str], list[str]]:
         """The lines that make what all calls share, and the head of a loop over the rest."""
         program = self._program
         columns = dict(zip(program.inputs, zip(*program.calls, strict=True), strict=True))
@@ -82,8 +82,8 @@ class Renderer:
         for name, column in columns.items():
             if marked and isinstance(last := column[-1], Tensor) and name not in varied:
                 lines += [f"torch._dynamo.maybe_mark_dynamic({name}, {dim})" for dim in last.dynamic]
-        is_random = any("rand" in line or "uniform" in line for line in lines + loop + _body(program, False))
-        return [_SEED] * (seeded and is_random) + lines, loop
+        is_random = any(map(draws_random_numbers, lines + loop + _body(program, False)))
+        return [_SEED] * is_random + lines, loop
 
     def _call(self, function: str, target: str = "") -> list[str]:
         program = self._program
@@ -114,7 +114,7 @@ class Renderer:
     def repro(self, failure: Failure, mismatch: Record | None = None) -> str:
         if mismatch:
             return self._file(self._comparing(mismatch))
-        inputs, loop = self._inputs(seeded=not failure.before_build or not self._final)
+        inputs, loop = self._inputs()
         if failure.kind in ("slow", "memory"):
             cuda = any(tensor.device == "cuda" for tensor in self._program.tensors)
             check = checks.measured(failure, "fn", self._call("fn"), ("fn", "compiled_fn"), cuda, self._final)

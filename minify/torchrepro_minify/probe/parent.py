@@ -39,7 +39,7 @@ def _introduce() -> dict[str, Any]:
     from .internals import settings, warming
 
     warming.import_compiler()
-    forks = _import([f"{__package__}.{name}" for name in ("session", "script", "program", "tracing", "errors")])
+    _import([f"{__package__}.{name}" for name in ("session", "script", "program", "tracing", "errors")])
     return {
         "torch": str(torch.__version__),
         "python": platform.python_version(),
@@ -47,7 +47,7 @@ def _introduce() -> dict[str, Any]:
         "cpu_capability": torch.backends.cpu.get_cpu_capability(),
         "defaults": settings.current(),
         "modules": sorted({name.partition(".")[0] for name in sys.modules}),
-        "forks": forks,
+        "forks": warming.can_fork(),
         "toolchain": str(warming.toolchain_folder()),
     }
 
@@ -59,13 +59,10 @@ def _warm(level: str) -> bool:
     return warming.can_fork()
 
 
-def _import(modules: list[str]) -> bool:
-    from .internals import warming
-
+def _import(modules: list[str]) -> None:
     for name in modules:
         with contextlib.suppress(Exception):  # Generated modules have names in torch too.
             importlib.import_module(name)
-    return warming.can_fork()
 
 
 def serve() -> None:
@@ -82,7 +79,7 @@ def serve() -> None:
         elif operation == "warm":
             reply = _warm(arguments[0])
         elif operation == "import":
-            reply = _import(arguments)
+            _import(arguments)
         elif operation == "fork":
             reply = _fork(arguments[0], arguments[1], [requests, replies])
             children.add(reply)

@@ -14,6 +14,10 @@ _MODULES = (
 _IMPORTS = {name: f"import {name}" for name in _MODULES} | {"F": "import torch.nn.functional as F"}
 _FORMAT = ("--isolated", "--no-cache", "--quiet", "--stdin-filename", "repro.py", "-")
 _WIDTH, _WIDEST, _MAX_LINES = 100, 320, 100
+_DRAWS = re.compile(
+    r"\brand|[dD]ropout|nn\.(?!Module\b|Parameter\b)[A-Z]|from torch\.nn import|sample\(|shuffle|gumbel|rrelu"
+    r"|(uniform|normal|bernoulli|multinomial|poisson|exponential|cauchy|geometric|orthogonal)_?\("
+)
 
 
 def bound_names(tree: ast.AST) -> set[str]:
@@ -45,6 +49,11 @@ def with_imports(text: str) -> str:
         "fx.experimental._config." in text and "import torch.fx" not in text
     )
     return "\n".join([*lines, text])
+
+
+def draws_random_numbers(text: str) -> bool:
+    """Probes start from a seed, so such a repro must too. Without it, eager could pass on one run and fail the next."""
+    return bool(_DRAWS.search(text))
 
 
 def formatted(text: str) -> str:

@@ -8,11 +8,10 @@ from torchrepro_minify.diagnose.finding import Failure
 from torchrepro_minify.probe.plan import RESULT
 from torchrepro_minify.repro import checks
 from torchrepro_minify.repro.checks import indented
-from torchrepro_minify.repro.text import bound_names, used_names, with_imports
+from torchrepro_minify.repro.text import bound_names, draws_random_numbers, used_names, with_imports
 from torchrepro_minify.source.script import Script, replace_node
 
 _DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef)
-_DRAWS = re.compile(r"\brand|[dD]ropout|nn\.(?!Module\b)[A-Z]")
 _SEED = "torch.manual_seed(0)"
 
 
@@ -21,9 +20,8 @@ def _lines(statements: list[ast.stmt]) -> list[str]:
 
 
 def _seeds(script: Script) -> list[str]:
-    """Probes start from these seeds, so a repro that draws anything must too."""
-    wanted = {_SEED: _DRAWS.search(script.text), "random.seed(0)": "import random" in script.text}
-    wanted["np.random.seed(0)"] = re.search(r"np\.random\.(?!default_rng)", script.text)
+    wanted = {_SEED: draws_random_numbers(script.text), "random.seed(0)": "import random" in script.text}
+    wanted["np.random.seed(0)"] = bool(re.search(r"np\.random\.(?!default_rng)", script.text))
     return [line for line, is_needed in wanted.items() if is_needed and line.partition("(")[0] not in script.text]
 
 
@@ -113,9 +111,7 @@ def render(script: Script, failure: Failure, divergence: Divergence | None, fina
     statements = script.tree().body
     imports: list[ast.stmt] = [node for node in statements if isinstance(node, ast.Import | ast.ImportFrom)]
     rest = [node for node in statements if node not in imports]
-    lead = (
-        _seeds(script) if failure.kind != "recompile" and not (failure.stage == "dynamo" and failure.signature) else []
-    )
+    lead = _seeds(script)
     if failure.kind == "recompile":
         lead += checks.recompile_limit(failure)
     elif failure.kind == "hang":
