@@ -59,6 +59,12 @@ def _warm(level: str) -> bool:
     return warming.can_fork()
 
 
+def _can_fork() -> bool:
+    from .internals import warming
+
+    return warming.can_fork()
+
+
 def _import(modules: list[str]) -> None:
     for name in modules:
         with contextlib.suppress(Exception):  # Generated modules have names in torch too.
@@ -80,6 +86,8 @@ def serve() -> None:
             reply = _warm(arguments[0])
         elif operation == "import":
             _import(arguments)
+        elif operation == "can_fork":
+            reply = _can_fork()
         elif operation == "fork":
             reply = _fork(arguments[0], arguments[1], [requests, replies])
             children.add(reply)

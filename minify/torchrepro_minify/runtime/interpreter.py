@@ -107,7 +107,9 @@ class Interpreter:
         """Have the parent import what this run loaded of torch and `libraries`, so that no later run pays for it."""
         loaded = [name for record in run.all("imported") for name in record["modules"]]
         if self._forks and (modules := [m for m in loaded if m.partition(".")[0] in {"torch", *self.libraries}]):
-            self._forks = self._ask("import", *modules)
+            self._ask("import", *modules)
+            if self.libraries:  # One may have started threads, or touched the GPU.
+                self._forks = self._ask("can_fork")
 
     def with_libraries(self, libraries: frozenset[str]) -> "Interpreter":
         """The same environment with a parent of its own, as warm as this one. The caller closes it."""
