@@ -43,8 +43,19 @@ def test_other_rounding_is_no_fault(name, seed):
     assert mismatches(function, wide(function), make()) == []
 
 
-def test_uninitialised_memory_is_no_fault():
-    assert mismatches(lambda x: torch.empty_like(x) + x, lambda x: x + 0.5, torch.randn(64)) == []
+@pytest.mark.parametrize("garbage", [0.5, -7e9, float("nan"), 2**40, True])
+def test_uninitialised_memory_is_no_fault(garbage):
+    x = torch.full((64,), garbage)
+    assert mismatches(torch.empty_like, torch.clone, x) == []
+    assert mismatches(lambda x: torch.empty_like(x) * 0, lambda x: x * 0, x) == []
+
+
+def test_a_wrong_value_beside_uninitialised_memory_is_a_fault():
+    def cache(x):
+        return torch.cat([x.sin(), x.new_empty(8)])
+
+    (found,) = mismatches(cache, lambda x: torch.cat([x.sin() * 1.01, x * 1e30]), torch.randn(8))
+    assert found["worst"] < 8
 
 
 def test_a_tiny_value_that_becomes_zero_is_a_fault_with_a_tolerance_that_shows_it():

@@ -64,6 +64,23 @@ def test_a_healthy_script_says_what_was_checked(engine):
     assert report.timings[0].warm_up_seconds > report.timings[0].compiled_ms / 1000
 
 
+def test_a_buffer_that_is_only_partly_written_raises_no_alarm(engine):
+    report = engine.diagnose("""
+        import torch
+
+        @torch.compile(backend="aot_eager")
+        def prefill(x):
+            cache = x.new_empty(4, 12, 16)
+            cache[:, :5] = x.tanh()
+            return cache
+
+        for step in range(6):
+            [torch.randn(4, 12, 16) * 1e6 for _ in range(3)]
+            prefill(torch.randn(4, 5, 16))
+    """)
+    assert report.verdict == "healthy"
+
+
 def test_a_clock_and_unseeded_data_raise_no_alarm(engine):
     report = engine.diagnose("""
         import os, time, torch

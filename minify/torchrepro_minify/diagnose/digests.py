@@ -101,7 +101,7 @@ def first_divergences(eager: Run, other: Run, drift: float = 0.0) -> list[Diverg
 
 
 def repeatable(divergences: list[Divergence], eager_again: Run, other: Run) -> list[Divergence]:
-    """Those that a second eager run shows with the same values: a clock or an unseeded draw would not."""
+    """Those that a second eager run shows with the same values: a clock, a draw or unset memory would not."""
     again = first_divergences(eager_again, other)
     values = {(item.call, item.path, repr(item.expected)) for item in again}
     return [item for item in divergences if (item.call, item.path, repr(item.expected)) in values]

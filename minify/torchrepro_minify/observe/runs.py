@@ -39,9 +39,11 @@ class Runs:
         """The other runs need go no further than the compiled one."""
         return None if self.compiled.ending == "exit" and not (self.compiled.failed and self.calls) else self.calls
 
-    def run_eager(self, log: str | None = None) -> Run:
+    def run_eager(self, log: str | None = None, other_garbage: bool = False) -> Run:
         seconds = min(self._budget * _EAGER_SHARE, 60 + 10 * self.compiled.seconds)
-        return self.observer.run("eager", Limits(seconds), log, digests=True, last_call=self.last_call)
+        return self.observer.run(
+            "eager", Limits(seconds), log, digests=True, last_call=self.last_call, other_garbage=other_garbage
+        )
 
     @cached_property
     def eager(self) -> Run:

@@ -37,6 +37,8 @@ class Plan:
     own_operators: list[str] = field(default_factory=list)
     """The namespaces of the custom ops that the project itself defines."""
     digests: bool = False
+    other_garbage: bool = False
+    """Fill new memory with a pattern. Forks of one parent would otherwise find the same bytes in `torch.empty`."""
     last_call: int | None = None
     """Stop when the call after this one begins."""
     capture_at: list[int] | None = None

@@ -2,6 +2,7 @@
 
 import atexit
 import builtins
+import ctypes
 import random
 import sys
 from functools import partial
@@ -16,6 +17,9 @@ from .race import RaceRecorder
 from .recorder import Recorder
 from .shadow import ShadowRecorder
 
+_M_PERTURB, _PATTERN = -6, 0xC0
+"""See mallopt(3)."""
+
 recorder: Recorder | None = None
 
 
@@ -27,6 +31,8 @@ def begin(plan: Plan) -> None:
     torch.manual_seed(0)
     if numpy := sys.modules.get("numpy"):
         numpy.random.seed(0)
+    if plan.other_garbage:
+        ctypes.CDLL(None).mallopt(_M_PERTURB, _PATTERN)
     vars(builtins)["recorded"] = partial(tensors.load, plan.values)
     if plan.kernels and plan.mode != "eager":
         kernels.share(plan.kernels)

@@ -1,6 +1,7 @@
 """For each kind of failure: run a candidate's text, and say whether it has the same one."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from torchrepro_minify.diagnose.digests import first_divergences, repeatable
 from torchrepro_minify.diagnose.finding import Failure, Kind
@@ -40,7 +41,7 @@ def _diverges(prober: Prober, failure: Failure, text: str) -> Evidence | None:
     if any(graph["asks_whether_compiling"] for graph in run.all("graph")) or run.first("error"):
         return None
     found = [item for item in first_divergences(eager, run) if item.channel == failure.channel]
-    found = found and repeatable(found, prober.eager(text, plan, again=True), run)
+    found = found and repeatable(found, prober.eager(text, replace(plan, other_garbage=True)), run)
     return Evidence(run.ops, divergence=found[0]) if found else None
 
 

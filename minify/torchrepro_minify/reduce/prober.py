@@ -88,6 +88,6 @@ class Prober:
     def compiled(self, text: str, plan: Plan, patience: float | None = None, again: bool = False) -> Run:
         return self._run(text, replace(plan, overrides=self.overrides), True, patience, again)
 
-    def eager(self, text: str, plan: Plan | None = None, again: bool = False) -> Run:
+    def eager(self, text: str, plan: Plan | None = None) -> Run:
         """With no plan, as `TORCHDYNAMO_DISABLE=1 python repro.py`. These runs compile nothing, and are no probes."""
-        return self._run(text, plan or Plan(env=EAGER), False, None, again)
+        return self._run(text, plan or Plan(env=EAGER), False, None, again=False)

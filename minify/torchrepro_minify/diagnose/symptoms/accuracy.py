@@ -90,5 +90,5 @@ def examine(runs: Runs) -> Finding | None:
     if any(graph["asks_whether_compiling"] for graph in runs.shadow.all("graph")):
         return None  # The script means to do something else when compiled.
     if found := first_divergences(runs.eager, runs.shadow):
-        found = repeatable(found, runs.run_eager(), runs.shadow)
+        found = repeatable(found, runs.run_eager(other_garbage=True), runs.shadow)
     return _in_dynamo(runs, found[0]) if found else None

@@ -8,6 +8,7 @@ import torch
 
 from ..internals import dispatch
 from ..internals.graphs import leaves, map_leaves
+from .unset import filled
 
 _HALF = (torch.float16, torch.bfloat16)
 _FLOATS = (*_HALF, torch.float32, torch.float64)
@@ -37,7 +38,8 @@ def widened(value: Any) -> Any:
 def in_float64() -> Iterator[None]:
     def run(op: Any, args: Any, kwargs: Any) -> Any:
         args, kwargs = map_leaves(lambda value: _converted(value, torch.float64), (args, kwargs))
-        return op(*args, **kwargs)
+        result = op(*args, **kwargs)
+        return filled(result) if dispatch.leaves_memory_unset(op) else result
 
     default = torch.get_default_dtype()
     torch.set_default_dtype(torch.float64)
@@ -68,8 +70,7 @@ class Jitter:
         if dispatch.is_view(op) or dispatch.is_random(op):
             return op(*args, **kwargs)
         if dispatch.leaves_memory_unset(op):
-            result = op(*args, **kwargs)
-            return result.copy_(self._signs(result).abs() + self._signs(result).sum()) if _is_float(result) else result
+            return filled(op(*args, **kwargs))
         operands = [value for value in leaves((args, kwargs)) if _is_float(value)]
         is_wide = bool(operands) and all(value.dtype == torch.float64 for value in operands)
         others = self._at_precision(op, args, kwargs, torch.float32 if is_wide else torch.float64)
