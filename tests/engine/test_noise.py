@@ -50,6 +50,22 @@ def test_uninitialised_memory_is_no_fault(garbage):
     assert mismatches(lambda x: torch.empty_like(x) * 0, lambda x: x * 0, x) == []
 
 
+WRITES = {
+    "index_put": lambda index, x: x.new_zeros(4).index_put((index,), x),
+    "scatter": lambda index, x: x.new_zeros(4).scatter_(0, index, x),
+    "index_copy": lambda index, x: x.new_zeros(4).index_copy(0, index, x),
+}
+
+
+@pytest.mark.parametrize("name", WRITES)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int64])
+def test_any_of_the_writes_to_one_place_may_win_but_the_other_places_are_compared(name, dtype):
+    write, arguments = WRITES[name], (torch.tensor([0, 1, 1, 3]), torch.tensor([5, 6, 7, 8], dtype=dtype))
+    found = compare(Call(arguments), write, lambda index, x: write(index.flip(0), x.flip(0)))
+    assert (found.mismatches, found.excuses) == ([], {"undefined"})
+    assert mismatches(write, lambda index, x: write(index, x.flip(0)), *arguments)
+
+
 def test_a_wrong_value_beside_uninitialised_memory_is_a_fault():
     def cache(x):
         return torch.cat([x.sin(), x.new_empty(8)])

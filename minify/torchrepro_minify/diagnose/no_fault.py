@@ -26,6 +26,10 @@ _DIFFERENCES = {
         cause="Ill-conditioning: a change in the last place of one result moves the answer as far as compiling does.",
         confirm="Compare both with a float64 run: eager is about as far from it.",
     ),
+    "undefined": Difference(
+        cause="Undefined elements: torch promises no value for unset memory, or for an index written twice.",
+        confirm="Allocate with torch.zeros in place of torch.empty, and make the indices unique or accumulate.",
+    ),
     "rounding": Difference(
         cause="Rounding: fused kernels round in another order, and training amplifies that from step to step.",
         confirm="Run eager twice, once with the inputs multiplied by 1 + 1e-7: the two drift apart in the same way.",

@@ -37,3 +37,17 @@ def is_mutating(op: Any) -> bool:
 
 def leaves_memory_unset(op: Any) -> bool:
     return "empty" in op.name()
+
+
+def writes_per_element(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """For an op that overwrites by index from a tensor, how many values it sends to each element. Otherwise None."""
+    name = op.name().removeprefix("aten::")
+    is_put = name in ("index_put", "index_put_", "_index_put_impl_")
+    if is_put and not kwargs.get("accumulate", (*args, False)[3]) and args[2].numel() > 1:
+        zeros = torch.zeros_like(args[0], dtype=torch.float32)
+        return torch.ops.aten.index_put(zeros, args[1], zeros.new_ones(()), True)
+    if name in ("scatter.src", "scatter_.src", "index_copy", "index_copy_"):
+        zeros = torch.zeros_like(args[0], dtype=torch.float32)
+        add = zeros.scatter_add if "scatter" in name else zeros.index_add
+        return add(args[1], args[2], torch.ones_like(args[3], dtype=torch.float32))
+    return None

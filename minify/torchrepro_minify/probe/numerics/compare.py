@@ -16,7 +16,7 @@ import torch
 
 from .perturb import Jitter, in_float64, widened
 from .sides import Call, Key
-from .unset import blank_what_is_unset
+from .undefined import blank_what_is_undefined
 
 NOISE_BELOW, FAULT_ABOVE = 30, 1000
 """Error over noise. Between the two, only an error above `_VISIBLE` of the largest value counts."""
@@ -214,9 +214,10 @@ def compare(call: Call, eager: Callable[..., Any], compiled: Callable[..., Any])
     expected = call.run(eager)
     actual = call.run(compiled)
     test = _Test(call, eager, actual, expected)
-    if test.suspects:
-        blank_what_is_unset(call, eager, actual, expected)
+    if suspects := len(test.suspects):
+        blank_what_is_undefined(call, eager, actual, expected)
         test = _Test(call, eager, actual, expected)
+        test.excuses.update(["undefined"] * (len(test.suspects) < suspects))
     test.against_jitter(_NARROW_RUNS, 1)
     test.against_float64()
     test.against_jitter(_WIDE_RUNS, _WIDE_ULPS)

@@ -8,7 +8,7 @@ import torch
 
 from ..internals import dispatch
 from ..internals.graphs import leaves, map_leaves
-from .unset import filled
+from .undefined import filled
 
 _HALF = (torch.float16, torch.bfloat16)
 _FLOATS = (*_HALF, torch.float32, torch.float64)

@@ -1,4 +1,7 @@
-"""Memory that `torch.empty` leaves unset may hold anything, so what depends on it is left out of a comparison."""
+"""Elements that torch leaves undefined may hold anything, so what depends on them is left out of a comparison.
+
+They are the memory of `torch.empty`, and the places to which one indexed write sends several values.
+"""
 
 import contextlib
 import math
@@ -30,18 +33,23 @@ class _Filling:
 
     def _run(self, op: Any, args: Any, kwargs: Any) -> Any:
         result = op(*args, **kwargs)
-        if not dispatch.leaves_memory_unset(op):
-            return result
-        self.was_needed = True
-        return filled(result, self.fill)
+        if dispatch.leaves_memory_unset(op):
+            self.was_needed = True
+            return filled(result, self.fill)
+        if (writes := dispatch.writes_per_element(op, args, kwargs)) is not None and (writes > 1).any():
+            self.was_needed = True
+            if self.fill != 0:
+                other = filled(result.clone(), self.fill) if result.is_floating_point() else ~result
+                result.copy_(torch.where(writes > 1, other, result))
+        return result
 
 
 def _alike(*values: Any) -> bool:
     return all(map(is_plain_tensor, values)) and len({(value.shape, value.dtype) for value in values}) == 1
 
 
-def blank_what_is_unset(call: Call, eager: Callable[..., Any], *sides: dict[Key, Any]) -> None:
-    """Give each element that changes with the fill the value that it has when the fill is 0, on every side."""
+def blank_what_is_undefined(call: Call, eager: Callable[..., Any], *sides: dict[Key, Any]) -> None:
+    """Give each element that changes with the fill one value on every side: eager's, with empty memory at 0."""
     zeros = _Filling(0)
     with contextlib.suppress(RuntimeError, IndexError, ValueError):
         base = call.run(eager, zeros.context)
