@@ -3,6 +3,7 @@
 import pytest
 
 from tests.engine.scripts import SOUND, replacing, training
+from torchrepro_minify.diagnose.symptoms import hang
 
 CALL = "import torch\n\n@torch.compile(backend='eager')\ndef fn(x):\n    return x.sin()\n\n"
 
@@ -215,6 +216,23 @@ def test_a_hang_says_which_kind_it_is(engine, kind, body):
     source = f"import time, torch\ntorch.compile(lambda x: x + 1, backend=lambda *_: {body})(torch.ones(3))"
     report = engine.diagnose(source, patience=2)
     assert (report.verdict, report.hang.kind) == ("hang", kind)
+
+
+@pytest.mark.parametrize(("ops", "verdict"), [(1, "hang"), (40, "healthy")])
+def test_a_compilation_that_ends_is_a_hang_only_out_of_proportion_to_its_graph(engine, monkeypatch, ops, verdict):
+    monkeypatch.setattr(hang, "_CRAWL_SECONDS", 1)
+    source = f"""
+        import time, torch
+
+        def backend(graph, inputs):
+            until = time.process_time() + 4
+            while time.process_time() < until:
+                pass
+            return graph.forward
+
+        torch.compile(lambda x: x{" + 1" * ops}, backend=backend)(torch.ones(3))
+    """
+    assert engine.diagnose(source, patience=14).verdict == verdict
 
 
 def test_a_call_that_is_long_in_eager_too_is_no_hang(engine):

@@ -7,7 +7,7 @@ from torchrepro_minify.contract.report import Report, SideFinding, Size
 from torchrepro_minify.diagnose import environment, no_fault
 from torchrepro_minify.diagnose.finding import Finding
 from torchrepro_minify.diagnose.identity import signature_of
-from torchrepro_minify.diagnose.symptoms import crash
+from torchrepro_minify.diagnose.symptoms import crash, hang
 from torchrepro_minify.diagnose.symptoms.order import SYMPTOMS
 from torchrepro_minify.diagnose.users_log import held_against_log
 from torchrepro_minify.observe.cuda_mapping import lacks_cuda, map_to_cpu
@@ -80,7 +80,7 @@ def _without_a_symptom(runs: Runs) -> Finding:
         advice = "Raise `budget` or `patience`, or make the script get to the fault sooner."
         summary = f"After {compiled.seconds:.0f} s the script {state}, and was cut short. {advice}"
         return Finding(no_fault.inconclusive(summary))
-    return Finding(no_fault.healthy(runs))
+    return hang.crawling(runs) or Finding(no_fault.healthy(runs))
 
 
 def _notes(runs: Runs, report: Report) -> list[str]:

@@ -30,6 +30,11 @@ class Runs:
         limits = Limits(self._budget * _COMPILED_SHARE, self.options.patience, self._settle)
         return self.observer.run("compiled", limits, "compiled.log", defaults=self._defaults)
 
+    def compiled_again(self, patience: float) -> Run:
+        self.observer.progress.log("Running it again, to see where compilation spends its time.")
+        limits = Limits(self._budget * _COMPILED_SHARE, patience, self._settle)
+        return self.observer.run("compiled", limits, defaults=self._defaults)
+
     @property
     def calls(self) -> int:
         return max((process.position.call for process in self.compiled.processes), default=0)

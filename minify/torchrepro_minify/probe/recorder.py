@@ -170,7 +170,7 @@ class Recorder:
             return proceed()
         self._inside.call = True
         before = self.digester.before(self.call, None) if self.digester else None
-        builds = self._builds
+        builds, spent = self._builds, time.process_time()
         self._move("backward")
         started = _synchronised_time()
         try:
@@ -183,7 +183,8 @@ class Recorder:
             self._inside.call = False
             self._move("script")
         if self.call <= _TIMED_CALLS:
-            self.journal.write("backward", call=self.call, seconds=seconds, warming=self._builds > builds)
+            warming, own_seconds = self._builds > builds, time.process_time() - spent
+            self.journal.write("backward", call=self.call, seconds=seconds, own_seconds=own_seconds, warming=warming)
         if self.digester and before is not None:
             self.digester.after(self.call, "backward", before, None, None)
         return result
@@ -197,7 +198,7 @@ class Recorder:
             changed = settings.changed(self.plan.defaults, self._arguments.get("dynamic"))
             self.journal.write("setup", call=self.call, settings=changed, **compile_arguments(self._arguments))
         self._move("compile")
-        started = time.monotonic()
+        started, spent = time.monotonic(), time.process_time()
         try:
             result = proceed()
             self._move("call")
@@ -205,7 +206,8 @@ class Recorder:
             self._frame |= {"gave_up": f"{type(error).__name__}: {error}"[:2000], "stack": failures.user_stack(error)}
             raise
         finally:
-            self.journal.write("frame", seconds=time.monotonic() - started, **self._frame)
+            seconds, own_seconds = time.monotonic() - started, time.process_time() - spent
+            self.journal.write("frame", seconds=seconds, own_seconds=own_seconds, **self._frame)
             self._frame, self._scope, self._code = outer
         if self._compiles[code] >= _STORM:
             self.journal.stop("recompile storm")

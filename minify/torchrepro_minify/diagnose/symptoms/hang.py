@@ -1,6 +1,7 @@
 """Eager gets on; compiling or the compiled code does not."""
 
 from collections import Counter
+from dataclasses import replace
 
 from torchrepro_minify.contract.report import Hang, Report, Stage
 from torchrepro_minify.diagnose.finding import Failure, Finding, Setup, calls_up_to, captures_of
@@ -8,11 +9,13 @@ from torchrepro_minify.diagnose.identity import torch_file, torch_frames
 from torchrepro_minify.diagnose.places import innermost, lines_of
 from torchrepro_minify.diagnose.symptoms.crash import got_past
 from torchrepro_minify.observe.runs import Runs
-from torchrepro_minify.runtime.run import Process
+from torchrepro_minify.runtime.run import Process, Run
 
 _REPRO_SECONDS = 15
 _EAGER_SHARE = 0.2
 """A call that takes more of the patience than this in eager is merely long."""
+_CRAWL_SECONDS, _CRAWL_SECONDS_PER_OP = 60, 0.5
+"""CPU time of the process itself. The C++ compiler is left out, since it is slow for any graph."""
 _NOT_A_PHASE = ("wrapper", "inner", "__call__", "<lambda>", "<listcomp>", "<genexpr>", "wrapped")
 
 
@@ -48,9 +51,29 @@ def _shown(stack: list[tuple[str, int, str]]) -> list[str]:
 
 
 def examine(runs: Runs) -> Finding | None:
-    if runs.compiled.ending != "hang":
+    return _stuck(runs, runs.compiled, runs.options.patience)
+
+
+def crawling(runs: Runs) -> Finding | None:
+    """A compilation that ends, but out of all proportion to its graph. On a slower machine it would be a plain hang."""
+    process = runs.compiled.lead
+    compilations = process.all("frame") + [record for record in process.all("backward") if record["warming"]]
+    seconds = max((record["own_seconds"] for record in compilations), default=0)
+    ops = sum(graph["ops"] for graph in process.graphs)
+    least = max(_CRAWL_SECONDS, runs.options.patience / 4, _CRAWL_SECONDS_PER_OP * ops)
+    if seconds < least or "autotune" in runs.observer.source_text:
         return None
-    process, patience = runs.compiled.lead, runs.options.patience
+    patience = min(_CRAWL_SECONDS, round(seconds / 2, 1))
+    if (finding := _stuck(runs, runs.compiled_again(patience), patience)) is None:
+        return None
+    summary = f"{finding.report.summary} It does end, after {seconds:.0f} s for {ops} ops."
+    return replace(finding, report=finding.report.model_copy(update={"summary": summary}))
+
+
+def _stuck(runs: Runs, compiled: Run, patience: float) -> Finding | None:
+    if compiled.ending != "hang":
+        return None
+    process = compiled.lead
     position, eager = process.position, runs.eager.named(process.name)
     eager_seconds = sum(r["seconds"] for r in eager.all("call") + eager.all("backward") if r["call"] == position.call)
     if not got_past(eager, position.call, position.phase == "backward") or eager_seconds > _EAGER_SHARE * patience:
