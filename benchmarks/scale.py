@@ -56,9 +56,11 @@ def main() -> None:
             (folder / "model.py").write_text(SCRIPT.format(layers=layers, width=width))
             own, job = peak_bytes([sys.executable, "model.py"], folder), peak_bytes(command, folder)
             report = json.loads((folder / "out" / "report.json").read_text())
+        repro = report["repro"] or {}
         print(
             f"{layers} layers, {layers * width**2 * 4 / 2**30:.2f} GiB of weights: {report['probes']} probes, "
-            f"peak {job / 2**30:.2f} GiB = {job / own:.1f} times the script's own, repro {report['repro']}",
+            f"peak {job / 2**30:.2f} GiB = {job / own:.1f} times the script's own, "
+            f"{repro.get('lines')} lines, verified: {repro.get('verified')}",
             flush=True,
         )
 
