@@ -24,16 +24,14 @@ class Runs:
         self._settle = budget * _PATIENT_SHARE if patient else min(_HASTY_SECONDS, budget * _PATIENT_SHARE / 3)
         self._defaults = observer.interpreter.facts.defaults
 
+    def run_compiled(self, patience: float, log: str | None = None) -> Run:
+        limits = Limits(self._budget * _COMPILED_SHARE, patience, self._settle)
+        return self.observer.run("compiled", limits, log, defaults=self._defaults)
+
     @cached_property
     def compiled(self) -> Run:
         self.observer.progress.log("Running the script as it is.")
-        limits = Limits(self._budget * _COMPILED_SHARE, self.options.patience, self._settle)
-        return self.observer.run("compiled", limits, "compiled.log", defaults=self._defaults)
-
-    def compiled_again(self, patience: float) -> Run:
-        self.observer.progress.log("Running it again, to see where compilation spends its time.")
-        limits = Limits(self._budget * _COMPILED_SHARE, patience, self._settle)
-        return self.observer.run("compiled", limits, defaults=self._defaults)
+        return self.run_compiled(self.options.patience, "compiled.log")
 
     @property
     def calls(self) -> int:

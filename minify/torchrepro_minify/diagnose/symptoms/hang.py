@@ -64,7 +64,8 @@ def crawling(runs: Runs) -> Finding | None:
     if seconds < least or "autotune" in runs.observer.source_text:
         return None
     patience = min(_CRAWL_SECONDS, round(seconds / 2, 1))
-    if (finding := _stuck(runs, runs.compiled_again(patience), patience)) is None:
+    runs.observer.progress.log("Running it again, to see where compilation spends its time.")
+    if (finding := _stuck(runs, runs.run_compiled(patience), patience)) is None:
         return None
     summary = f"{finding.report.summary} It does end, after {seconds:.0f} s for {ops} ops."
     return replace(finding, report=finding.report.model_copy(update={"summary": summary}))
