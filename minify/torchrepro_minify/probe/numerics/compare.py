@@ -214,8 +214,7 @@ def compare(call: Call, eager: Callable[..., Any], compiled: Callable[..., Any])
     expected = call.run(eager)
     actual = call.run(compiled)
     test = _Test(call, eager, actual, expected)
-    if suspects := len(test.suspects):
-        blank_what_is_undefined(call, eager, actual, expected)
+    if (suspects := len(test.suspects)) and blank_what_is_undefined(call, eager, actual, expected):
         test = _Test(call, eager, actual, expected)
         test.excuses.update(["undefined"] * (len(test.suspects) < suspects))
     test.against_jitter(_NARROW_RUNS, 1)

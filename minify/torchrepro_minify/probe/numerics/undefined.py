@@ -48,8 +48,11 @@ def _alike(*values: Any) -> bool:
     return all(map(is_plain_tensor, values)) and len({(value.shape, value.dtype) for value in values}) == 1
 
 
-def blank_what_is_undefined(call: Call, eager: Callable[..., Any], *sides: dict[Key, Any]) -> None:
-    """Give each element that changes with the fill one value on every side: eager's, with empty memory at 0."""
+def blank_what_is_undefined(call: Call, eager: Callable[..., Any], *sides: dict[Key, Any]) -> bool:
+    """Give each element that changes with the fill one value on every side: eager's, with empty memory at 0.
+
+    False if the call leaves nothing undefined, and so the sides are as they were.
+    """
     zeros = _Filling(0)
     with contextlib.suppress(RuntimeError, IndexError, ValueError):
         base = call.run(eager, zeros.context)
@@ -59,3 +62,4 @@ def blank_what_is_undefined(call: Call, eager: Callable[..., Any], *sides: dict[
                     if _alike(base[key], other, side.get(key)):
                         same = (base[key] == other) | (base[key].isnan() & other.isnan())
                         side[key] = torch.where(same, side[key], base[key])
+    return zeros.was_needed
