@@ -44,38 +44,6 @@ class Excerpt(Part):
     guilty: list[int]
 
 
-class Repro(Part):
-    verified: bool
-    route: Literal["graph", "source", "torch"]
-    lines: int
-    ops: int
-    requires: list[str] = []
-    has_user_data: bool = False
-    runs: int = 1
-    failures: int = 1
-    caveat: str | None = None
-    log: str = ""
-
-
-class Size(Part):
-    lines: int
-    ops: int
-
-
-class Workaround(Part):
-    change: str
-    verified: bool
-    description: str = ""
-
-
-class Environment(Part):
-    torch: str
-    python: str
-    device: str
-    mapped_from_cuda: bool = False
-    cpu_capability: str | None = None
-
-
 class Error(Part):
     type: str
     message: str
@@ -95,6 +63,42 @@ class Comparison(Part):
 class Accuracy(Comparison):
     channel: Channel
     detail: str
+
+
+class Repro(Part):
+    verified: bool
+    route: Literal["graph", "source", "torch"]
+    lines: int
+    ops: int
+    requires: list[str] = []
+    has_user_data: bool = False
+    runs: int = 1
+    failures: int = 1
+    caveat: str | None = None
+    log: str = ""
+    error: Error | None = None
+    """What the repro's own verified run raised. Its sizes and names need not be those of `Report.error`."""
+    accuracy: Accuracy | None = None
+    """The difference in the repro's own verified run."""
+
+
+class Size(Part):
+    lines: int
+    ops: int
+
+
+class Workaround(Part):
+    change: str
+    verified: bool
+    description: str = ""
+
+
+class Environment(Part):
+    torch: str
+    python: str
+    device: str
+    mapped_from_cuda: bool = False
+    cpu_capability: str | None = None
 
 
 class Difference(Part):
