@@ -13,16 +13,16 @@ from torchrepro_minify.contract.events import Event
 from torchrepro_minify.contract.report import Report
 from torchrepro_minify.contract.spec import JobSpec
 from torchrepro_minify.diagnose.finding import Finding
-from torchrepro_minify.diagnose.verdict import diagnose
-from torchrepro_minify.explain import Subject, explain
-from torchrepro_minify.explain.runtimes import result_on
-from torchrepro_minify.observe.observer import Observer
-from torchrepro_minify.progress import Progress
-from torchrepro_minify.publish import Publisher, environment, with_repro
+from torchrepro_minify.pipeline.diagnose.verdict import diagnose
+from torchrepro_minify.pipeline.explain import Subject, explain
+from torchrepro_minify.pipeline.explain.runtimes import result_on
+from torchrepro_minify.runtime.observer import Observer
+from torchrepro_minify.runtime.progress import Progress
+from torchrepro_minify.pipeline.publish import Publisher, environment, with_repro
 from torchrepro_minify.repro.fingerprint import fingerprint
-from torchrepro_minify.routes.choice import Case, reproduce
+from torchrepro_minify.pipeline.routes.choice import Case, reproduce
 from torchrepro_minify.runtime.interpreter import REPRO_NAME, Interpreter
-from torchrepro_minify.source.openings import openings
+from torchrepro_minify.pipeline.routes.openings import openings
 
 
 def run_job(spec: JobSpec, emit: Callable[[Event], None], stop: threading.Event) -> Report:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from torchrepro_minify.explain.edits import edits_at
+from torchrepro_minify.pipeline.explain.edits import edits_at
 
 SOURCE = """\
 def inner(x):

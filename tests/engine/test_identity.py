@@ -6,9 +6,9 @@ from torchrepro_minify.contract.report import Error, Report
 from torchrepro_minify.diagnose.blame import blame_for
 from torchrepro_minify.diagnose.finding import Failure
 from torchrepro_minify.diagnose.identity import signature_of
-from torchrepro_minify.diagnose.users_log import held_against_log
+from torchrepro_minify.pipeline.diagnose.users_log import held_against_log
 from torchrepro_minify.repro.fingerprint import fingerprint
-from torchrepro_minify.repro.text import comment, count_lines, formatted
+from torchrepro_minify.candidates.text import comment, count_lines, formatted
 
 
 def error(message, kind="RuntimeError", function="lower"):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from torchrepro_minify.probe.plan import Plan
+from torchrepro_minify.wire.plan import Plan
 from torchrepro_minify.runtime.watch import Limits
 
 NAMES = """

@@ -10,9 +10,9 @@ from tests.engine.scripts import TWO_FAULTS, TWO_RANKS, replacing, training
 from torchrepro_minify.contract.errors import BadInputError
 from torchrepro_minify.contract.options import JobOptions
 from torchrepro_minify.diagnose.finding import Failure, Finding
-from torchrepro_minify.reduce.prober import Evidence, Prober
-from torchrepro_minify.routes.choice import Case, proven
-from torchrepro_minify.routes.reduced import Draft, Reduced
+from torchrepro_minify.search.prober import Evidence, Prober
+from torchrepro_minify.pipeline.routes.choice import Case, proven
+from torchrepro_minify.pipeline.routes.reduced import Draft, Reduced
 
 INJECTED = """
     import torch

@@ -7,14 +7,14 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 from torchrepro_minify.diagnose.finding import Failure, Setup
-from torchrepro_minify.graph.data import DataStore
-from torchrepro_minify.graph.inputs import DECODE, Constructors
-from torchrepro_minify.graph.polish import polished, recycled
-from torchrepro_minify.graph.program import Program, Step, Tensor, program_from, value_from
-from torchrepro_minify.graph.render import Renderer
+from torchrepro_minify.candidates.graph.data import DataStore
+from torchrepro_minify.candidates.graph.inputs import DECODE, Constructors
+from torchrepro_minify.candidates.graph.polish import polished, recycled
+from torchrepro_minify.candidates.graph.program import Program, Step, Tensor, program_from, value_from
+from torchrepro_minify.candidates.graph.render import Renderer
 from torchrepro_minify.probe.capture import Capture
 from torchrepro_minify.probe.tensors import Keeper
-from torchrepro_minify.repro.text import with_imports
+from torchrepro_minify.candidates.text import with_imports
 
 
 def in_place(x):

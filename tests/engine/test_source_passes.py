@@ -12,14 +12,14 @@ from torchrepro_minify.contract.spec import UnpackLimits
 from torchrepro_minify.diagnose.finding import Failure
 from torchrepro_minify.diagnose.identity import Signature
 from torchrepro_minify.probe.lifting.literals import NoLiteralError, literal
-from torchrepro_minify.reduce.prober import Evidence
-from torchrepro_minify.reduce.search import Search
-from torchrepro_minify.source.flatten import flattened
-from torchrepro_minify.source.passes import expressions, functions, reduce_script, statements
-from torchrepro_minify.source.passes.work import Work
-from torchrepro_minify.source.render import render
-from torchrepro_minify.source.script import Script
-from torchrepro_minify.source.trace import trace
+from torchrepro_minify.search.prober import Evidence
+from torchrepro_minify.search.loop import Search
+from torchrepro_minify.candidates.source.flatten import flattened
+from torchrepro_minify.candidates.source.passes import expressions, functions, reduce_script, statements
+from torchrepro_minify.candidates.source.passes.work import Work
+from torchrepro_minify.candidates.source.render import render
+from torchrepro_minify.candidates.source.script import Script
+from torchrepro_minify.candidates.source.trace import trace
 
 
 def run_traced(text, _plan):

@@ -16,8 +16,8 @@ from typing import Any
 
 from torchrepro_minify import probe
 from torchrepro_minify.contract.errors import BadInputError
-from torchrepro_minify.probe.plan import PLAN_VARIABLE, Plan
-from torchrepro_minify.progress import Progress
+from torchrepro_minify.wire.plan import PLAN_VARIABLE, Plan
+from torchrepro_minify.runtime.progress import Progress
 from torchrepro_minify.runtime.run import Run, read_processes, read_tail
 from torchrepro_minify.runtime.watch import Limits, Watch
 

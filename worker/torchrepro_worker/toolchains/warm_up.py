@@ -6,7 +6,7 @@ import threading
 from contextlib import closing
 from pathlib import Path
 
-from torchrepro_minify.progress import Progress
+from torchrepro_minify.runtime.progress import Progress
 from torchrepro_minify.runtime.interpreter import Interpreter
 
 

@@ -1,0 +1,39 @@
+"""Settles a mismatch in a graph that draws random numbers, by taking the draws out."""
+
+import re
+from dataclasses import replace
+
+from torchrepro_minify.diagnose.finding import Finding
+from torchrepro_minify.candidates.graph.bench import Bench
+from torchrepro_minify.candidates.graph.edits import bypassed, pruned, without
+from torchrepro_minify.candidates.graph.program import Program, program_from
+from torchrepro_minify.search.prober import Prober
+from torchrepro_minify.search.loop import OutOfTimeError
+from torchrepro_minify.runtime.interpreter import Interpreter
+
+_DRAWS = re.compile(r"rand|bernoulli|multinomial|normal_?$|uniform|poisson|exponential|gumbel|rrelu|_standard_gamma")
+
+
+def derandomised(program: Program, bench: Bench) -> Program | None:
+    """Dropout is bypassed, and every other draw becomes an input."""
+    while step := next((step for step in program.steps if "dropout" in step.op), None):
+        operand = next(name for name in step.uses if name not in ("torch", "F"))
+        program = bypassed(program, step, operand)
+    steps = tuple(replace(step, code=re.sub(r"dropout_p=[\w.]+", "dropout_p=0.0", step.code)) for step in program.steps)
+    program = replace(program, steps=steps)
+    values = bench.values(program)
+    draws = {step.name for step in steps if _DRAWS.search(step.op)}
+    return without(program, draws, values, keep_live=False) if values else None
+
+
+def survives_without_randomness(finding: Finding, interpreter: Interpreter) -> bool:
+    if not finding.graphs or finding.failure is None:
+        return False
+    bench = Bench(Prober(interpreter), finding.failure)
+    program = pruned(program_from(finding.graphs[0], finding.setup))
+    program = replace(program, calls=program.calls[-1:], backward="random" if finding.failure.backward else None)
+    try:
+        plain = derandomised(program, bench)
+        return plain is not None and bench.check(plain) is not None
+    except OutOfTimeError:
+        return False

@@ -1,0 +1,105 @@
+"""Makes expressions smaller: by their recorded values, by their own parts, and by smaller numbers."""
+
+import ast
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from torchrepro_minify.candidates.source.passes.work import Change, Work
+from torchrepro_minify.candidates.source.script import Script, is_constructor, replace_node
+
+_LISTS = ("elts", "args", "keywords", "decorator_list", "bases", "values", "items", "ifs", "handlers")
+_SMALL = 4
+
+
+def _become(tree: ast.Module, node: ast.AST, text: str) -> bool:
+    return replace_node(tree, node, ast.parse(text, mode="eval").body)
+
+
+def replace_by_values(work: Work) -> None:
+    def propose(script: Script, position: int, node: ast.AST) -> Iterator[Change]:
+        text = work.trace(script).values.get(position)
+        # A variable is replaced where it is made. Only a number is worth replacing at each use.
+        if text and not is_constructor(node) and not (isinstance(node, ast.Name) and "(" in text):
+            yield partial(_become, text=text)
+
+    work.sweep(propose)
+
+
+def _parts(node: ast.AST) -> list[ast.expr]:
+    if isinstance(node, ast.Call):
+        receiver = [node.func.value] if isinstance(node.func, ast.Attribute) else []
+        is_module = bool(receiver) and ast.unparse(receiver[0]).partition(".")[0] in ("torch", "F", "nn", "np", "math")
+        return [*(() if is_module else receiver), *(arg for arg in node.args if not isinstance(arg, ast.Starred))]
+    if isinstance(node, ast.Subscript | ast.Attribute):
+        return [node.value] if not isinstance(node.value, ast.Name) or isinstance(node, ast.Subscript) else []
+    is_compound = isinstance(
+        node, ast.BinOp | ast.UnaryOp | ast.BoolOp | ast.IfExp | ast.Compare | ast.Tuple | ast.List
+    )
+    return [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)] if is_compound else []
+
+
+def replace_by_parts(work: Work) -> None:
+    def hoist(tree: ast.Module, node: ast.AST, index: int) -> bool:
+        return replace_node(tree, node, _parts(node)[index])
+
+    def spread(tree: ast.Module, node: Any) -> bool:
+        return replace_node(tree, node, node.value.elts)
+
+    def propose(_script: Script, _position: int, node: ast.AST) -> Iterator[Change]:
+        if isinstance(node, ast.Starred) and isinstance(node.value, ast.Tuple | ast.List):
+            yield spread
+        elif not is_constructor(node) and not isinstance(getattr(node, "ctx", None), ast.Store):
+            parts = enumerate(_parts(node))
+            yield from (partial(hoist, index=index) for index, part in parts if not isinstance(part, ast.Constant))
+
+    work.sweep(propose)
+
+
+def _drop(_tree: ast.Module, node: Any, field: str, part: slice) -> bool:
+    del getattr(node, field)[part]
+    if isinstance(node, ast.Dict):
+        del node.keys[part]
+    return not (isinstance(node, ast.With | ast.BoolOp) and not getattr(node, field))
+
+
+def _keep_one_pair(_tree: ast.Module, node: Any, index: int) -> bool:
+    is_paired = len(node.targets[0].elts) == len(node.value.elts)
+    if is_paired:
+        node.targets, node.value = [node.targets[0].elts[index]], node.value.elts[index]
+    return is_paired
+
+
+def drop_elements(work: Work) -> None:
+    def propose(_script: Script, _position: int, node: ast.AST) -> Iterator[Change]:
+        if isinstance(node, ast.Assign) and all(isinstance(side, ast.Tuple) for side in (node.targets[0], node.value)):
+            yield from (partial(_keep_one_pair, index=index) for index in range(len(node.value.elts)))  # type: ignore[attr-defined]
+        for field in _LISTS if not isinstance(node, ast.arguments) else ():
+            items = getattr(node, field, None)
+            if not isinstance(items, list) or (field == "args" and is_constructor(node)):
+                continue
+            if len(items) > 2:
+                yield partial(_drop, field=field, part=slice(1, None))
+            for index, item in reversed(list(enumerate(items))):
+                if getattr(item, "arg", None) != "backend":
+                    yield partial(_drop, field=field, part=slice(index, index + 1))
+
+    work.sweep(propose)
+
+
+def shrink_numbers(work: Work) -> None:
+    """Equal numbers together, since sizes must agree."""
+
+    def shrink(tree: ast.Module, _node: ast.AST, old: int, new: int) -> bool:
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Constant) and type(node.value) is int and node.value == old:
+                node.value = new
+        return True
+
+    def propose(_script: Script, _position: int, node: ast.AST) -> Iterator[Change]:
+        if isinstance(node, ast.Module):
+            found = {n.value for n in ast.walk(node) if isinstance(n, ast.Constant) and isinstance(n.value, int)}
+            for old in sorted((number for number in found if number > _SMALL), reverse=True):
+                yield from (partial(shrink, old=old, new=new) for new in (2, 3, 10, old // 2) if new < old)
+
+    work.sweep(propose)

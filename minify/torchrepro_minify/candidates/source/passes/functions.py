@@ -1,0 +1,129 @@
+"""Takes away indirection: unused parameters, functions with one caller, variables with one reader."""
+
+import ast
+import copy
+from collections.abc import Iterator
+from functools import partial
+
+from torchrepro_minify.candidates.text import bound_names, used_names
+from torchrepro_minify.candidates.source.passes.work import Change, Work
+from torchrepro_minify.candidates.source.script import Script, is_constructor, replace_node
+
+_MAX_INLINED = 70
+
+
+def _callee(call: ast.Call) -> str:
+    return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+
+
+def _owner(tree: ast.Module, function: ast.FunctionDef) -> ast.ClassDef | None:
+    return next((n for n in ast.walk(tree) if isinstance(n, ast.ClassDef) and function in n.body), None)
+
+
+def _callers(tree: ast.Module, function: ast.FunctionDef) -> list[ast.Call]:
+    """By name; for a function that is only handed on, as to `torch.compile`, by the number of arguments."""
+    owner = _owner(tree, function)
+    name = owner.name if owner and function.name == "__init__" else function.name
+    calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
+    if named := [call for call in calls if _callee(call) == name and "super" not in ast.unparse(call.func)]:
+        return named
+    variables = {ast.unparse(n) for n in ast.walk(tree) if isinstance(getattr(n, "ctx", None), ast.Store)}
+    variables |= {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
+    count = len(function.args.args) - bool(owner)
+    indirect = [call for call in calls if isinstance(call.func, ast.Call) or ast.unparse(call.func) in variables]
+    return [
+        call for call in indirect if count - len(function.args.defaults) <= len(call.args) + len(call.keywords) <= count
+    ]
+
+
+def _drop_parameter(tree: ast.Module, function: ast.FunctionDef, index: int) -> bool:
+    callers, arguments = _callers(tree, function), function.args
+    place, from_end = index - bool(_owner(tree, function)), index - len(arguments.args)
+    if place < 0:
+        return False
+    name = arguments.args.pop(index).arg
+    if -from_end <= len(arguments.defaults):
+        del arguments.defaults[from_end]
+    for call in callers:
+        del call.args[place : place + 1]
+        call.keywords = [keyword for keyword in call.keywords if keyword.arg != name]
+    return True
+
+
+def drop_parameters(work: Work) -> None:
+    def propose(_script: Script, _position: int, node: ast.AST) -> Iterator[Change]:
+        if isinstance(node, ast.FunctionDef):
+            unused = [i for i, parameter in enumerate(node.args.args) if parameter.arg not in used_names(node)]
+            yield from (partial(_drop_parameter, index=index) for index in reversed(unused))
+
+    work.sweep(propose)
+
+
+class _Rename(ast.NodeTransformer):
+    def __init__(self, replacements: dict[str, ast.expr]) -> None:
+        self._replacements = replacements
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        return copy.deepcopy(self._replacements.get(node.id, node))
+
+
+def _bindings(function: ast.FunctionDef, call: ast.Call, receiver: ast.expr | None) -> dict[str, ast.expr] | None:
+    names = [parameter.arg for parameter in function.args.args]
+    given = dict(zip(reversed(names), reversed(function.args.defaults), strict=False))
+    given |= dict(zip(names, [*filter(None, [receiver]), *call.args], strict=False))
+    given |= {keyword.arg or "": keyword.value for keyword in call.keywords}
+    return given if set(given) == set(names) and not any(isinstance(a, ast.Starred) for a in call.args) else None
+
+
+def _inline(tree: ast.Module, function: ast.FunctionDef) -> bool:
+    owner, callers = _owner(tree, function), _callers(tree, function)
+    if len(callers) != 1 or function.decorator_list or (owner is None and _callee(callers[0]) != function.name):
+        return False
+    call = callers[0]
+    statement = [node for node in ast.walk(tree) if isinstance(node, ast.stmt) and call in ast.walk(node)][-1]
+    receiver = getattr(call.func, "value", None) if _callee(call) == function.name else call.func
+    is_init = function.name == "__init__"
+    if is_init:
+        receiver = statement.targets[0] if isinstance(statement, ast.Assign) and statement.value is call else None
+    if (given := _bindings(function, call, receiver if owner else None)) is None:
+        return False
+    stored = {name for part in function.body for name in bound_names(part)}
+    direct: dict[str, ast.expr] = {
+        n: v for n, v in given.items() if n not in stored and isinstance(v, ast.Name | ast.Constant | ast.Attribute)
+    }
+    body = [ast.parse(f"{name} = {ast.unparse(value)}").body[0] for name, value in given.items() if name not in direct]
+    body += [_Rename(direct).visit(part) for part in function.body if "super()" not in ast.unparse(part) or not is_init]
+    replace_node(tree, function, [])
+    if is_init:
+        call.args, call.keywords = [], []
+        return replace_node(tree, statement, [statement, *body])
+    result = body.pop().value if isinstance(body[-1], ast.Return) else None  # type: ignore[attr-defined]
+    replace_node(statement, call, result or ast.Constant(None))
+    return replace_node(tree, statement, [*body, statement])
+
+
+def inline_calls(work: Work) -> None:
+    work.sweep(lambda _script, _position, node: [_inline] * isinstance(node, ast.FunctionDef))
+
+
+def _inline_variable(tree: ast.Module, assignment: ast.Assign) -> bool:
+    name = ast.unparse(assignment.targets[0])
+    scope = [n for n in ast.walk(tree) if isinstance(n, ast.Module | ast.FunctionDef) and assignment in ast.walk(n)][-1]
+    uses = [node for node in ast.walk(scope) if isinstance(node, ast.Name) and node.id == name]
+    readers = [node for node in uses if isinstance(node.ctx, ast.Load) and node not in ast.walk(assignment)]
+    is_cheap = isinstance(assignment.value, ast.Constant | ast.Name)
+    if not readers or (len(readers) > 1 and not is_cheap) or len(ast.unparse(assignment.value)) > _MAX_INLINED:
+        return False
+    functions = [node for node in ast.walk(scope) if isinstance(node, ast.FunctionDef) and node is not scope]
+    if is_constructor(assignment.value) and any(readers[0] in ast.walk(function) for function in functions):
+        return False  # Inside a compiled function, making a tensor would be one more op.
+    for reader in readers:
+        replace_node(tree, reader, copy.deepcopy(assignment.value))
+    return replace_node(tree, assignment, [])
+
+
+def inline_variables(work: Work) -> None:
+    def propose(_script: Script, _position: int, node: ast.AST) -> list[Change]:
+        return [_inline_variable] if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name) else []
+
+    work.sweep(propose)

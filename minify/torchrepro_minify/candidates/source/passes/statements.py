@@ -1,0 +1,138 @@
+"""Deletes statements, and mends what a deletion leaves undefined with the values that an eager run recorded."""
+
+import ast
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from torchrepro_minify.candidates.text import bound_names
+from torchrepro_minify.candidates.source.passes.work import Change, Work
+from torchrepro_minify.candidates.source.script import Script, blocks, replace_node
+from torchrepro_minify.candidates.source.trace import Trace
+
+_SMALL_BLOCK = 4
+
+
+def drop_unexecuted(work: Work) -> None:
+    """At first even in functions that never ran in eager, though a fake kernel or a backend is such a function."""
+    script = work.search.best
+    if (executed := work.trace(script).executed) is None:
+        return
+
+    def drop(tree: ast.Module, _node: ast.AST, in_uncalled: bool) -> bool:
+        ran = {id(node) for position, node in enumerate(ast.walk(tree)) if position in executed}
+        uncalled = [n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef) and id(n.body[0]) not in ran]
+        spared = set() if in_uncalled else {id(node) for function in uncalled for node in ast.walk(function)}
+        for node, name in list(blocks(tree)):
+            is_class = isinstance(node, ast.ClassDef) and in_uncalled
+            kept = [s for s in getattr(node, name) if id(s) in ran | spared and not (is_class and s in uncalled)]
+            setattr(node, name, kept)
+        return True
+
+    work.search.first(script.edited(0, partial(drop, in_uncalled=choice)) for choice in (True, False))
+
+
+def _mends(tree: ast.Module, owner: ast.AST, deleted: list[ast.stmt], trace: Trace) -> list[ast.stmt]:
+    """Assignments that give each deleted variable the value that its next reader saw."""
+    names = {name for statement in deleted for name in bound_names(statement)}
+    inside, end = {id(node) for node in ast.walk(owner)}, deleted[-1].end_lineno or 0
+    if isinstance(owner, ast.For | ast.While | ast.If | ast.With | ast.Try):
+        inside = {id(node) for node in ast.walk(tree)}
+    readers = [
+        (node.lineno, node.col_offset, node.id, trace.values[position])
+        for position, node in enumerate(ast.walk(tree))
+        if isinstance(node, ast.Name) and node.id in names and position in trace.values
+        if id(node) in inside and node.lineno > end
+    ]
+    values = {name: text for _, _, name, text in sorted(readers, reverse=True)}
+    return [ast.parse(f"{name} = {text}").body[0] for name, text in sorted(values.items())]
+
+
+def _delete(tree: ast.Module, owner: Any, field: str, part: slice, trace: Trace | None) -> bool:
+    block = getattr(owner, field)
+    mends = _mends(tree, owner, block[part], trace) if trace else []
+    block[part] = mends
+    return trace is None or bool(mends)
+
+
+def _return_early(tree: ast.Module, function: ast.FunctionDef, count: int) -> bool:
+    last = function.body[count - 1]
+    names = ", ".join(sorted(bound_names(last))) if isinstance(last, ast.Assign) else ""
+    function.body[count:] = ast.parse(f"return {names}").body if names else []
+    return True
+
+
+def _parts(length: int) -> Iterator[slice]:
+    """A falling schedule of chunks, each size from the end backwards: later statements depend on earlier ones."""
+    size = length
+    while size:
+        yield from (slice(max(0, end - size), end) for end in range(length, 0, -size))
+        size = size // 2 if size > _SMALL_BLOCK else int(size > 1)
+
+
+def delete_statements(work: Work) -> None:
+    def propose(script: Script, _position: int, node: ast.AST) -> Iterator[Change]:
+        for owner, field in blocks(node):
+            if owner is not node:
+                break
+            block = getattr(node, field)
+            if isinstance(node, ast.FunctionDef):
+                yield from (partial(_return_early, count=count) for count in range(1, len(block) - 1))
+            for part in _parts(len(block)):
+                if not all(isinstance(s, ast.Import | ast.ImportFrom | ast.Pass) for s in block[part]):
+                    yield partial(_delete, field=field, part=part, trace=None)
+                    yield lambda tree, owner, field=field, part=part: _delete(
+                        tree, owner, field, part, work.trace(script)
+                    )  # type: ignore[misc]
+
+    # A function's body is cut last, and what only it needed is cheaper to delete than for other passes to nibble at.
+    before = None
+    while work.search.best != before:
+        before = work.search.best
+        work.sweep(propose)
+
+
+def _unwrap(tree: ast.Module, node: Any, field: str) -> bool:
+    return replace_node(tree, node, getattr(node, field))
+
+
+def _first_round(tree: ast.Module, node: ast.For) -> bool:
+    first = f"{ast.unparse(node.target)} = next(iter({ast.unparse(node.iter)}))"
+    return replace_node(tree, node, [*ast.parse(first).body, *node.body])
+
+
+def _plain_rounds(tree: ast.Module, node: ast.For, rounds: int) -> bool:
+    node.target, node.iter = ast.Name("_", ast.Store()), ast.parse(f"range({rounds})", mode="eval").body
+    return True
+
+
+def _fewer_rounds(_tree: ast.Module, node: ast.For, rounds: int) -> bool:
+    node.iter = ast.parse(f"range({rounds})", mode="eval").body
+    return True
+
+
+def shorten_loops(work: Work) -> None:
+    """First of all, since a training loop is most of what each later probe would cost."""
+
+    def propose(_script: Script, _position: int, node: ast.AST) -> Iterator[Change]:
+        if isinstance(node, ast.For) and ast.unparse(node.iter).startswith("range("):
+            yield from (partial(_fewer_rounds, rounds=rounds) for rounds in (1, 3, 10))
+
+    work.sweep(propose)
+
+
+def _keep_the_call(tree: ast.Module, node: Any) -> bool:
+    return node.value is not None and replace_node(tree, node, ast.Expr(node.value))
+
+
+def unwrap_blocks(work: Work) -> None:
+    def propose(_script: Script, _position: int, node: ast.AST) -> Iterator[Change]:
+        if isinstance(node, ast.If | ast.With | ast.Try | ast.For | ast.While):
+            yield from (partial(_unwrap, field=field) for field in ("body", "orelse") if getattr(node, field, None))
+        if isinstance(node, ast.For):
+            yield _first_round
+            yield from (partial(_plain_rounds, rounds=rounds) for rounds in (2, 10))
+        if isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign):
+            yield _keep_the_call
+
+    work.sweep(propose)

@@ -1,1 +1,0 @@
-"""Each symptom looks at the runs, and returns a finding or nothing."""

@@ -1,1 +1,0 @@
-"""The runs of the user's script: compiled, eager and shadow."""

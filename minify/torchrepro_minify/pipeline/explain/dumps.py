@@ -1,0 +1,46 @@
+"""The files that maintainers ask for: versions, torch's own dump of the graph, the trace log and generated code."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from torchrepro_minify.pipeline.explain.subject import Subject
+from torchrepro_minify.wire.plan import Plan
+from torchrepro_minify.pipeline.routes.minifier import LAUNCHER, dumping_plan, dumps_in, settings_for
+from torchrepro_minify.runtime.run import read_tail
+
+_MAX_TRACE_BYTES = 20 * 2**20
+
+
+def collect_versions(subject: Subject) -> dict[str, Any]:
+    if found := subject.run(Plan(task="versions")).result:
+        subject.case.artifacts["versions.txt"] = found["text"]
+    return {}
+
+
+def _trace(subject: Subject, folder: Path) -> None:
+    cache, logs = folder / "cache", folder / "trace"
+    env = {"TORCH_TRACE": str(logs), "TORCHINDUCTOR_CACHE_DIR": str(cache)}
+    subject.case.interpreter.run(Plan(env=env), subject.limits(120), subject.outcome.text, fresh=True)
+    traces = [path for path in logs.glob("*.log") if path.stat().st_size <= _MAX_TRACE_BYTES]
+    generated = [text for path in dumps_in(cache) if "def call(" in (text := read_tail(path))]
+    subject.case.artifacts["torch_trace.log"] = "".join(path.read_text(errors="replace") for path in traces)
+    subject.case.artifacts["output_code.py"] = "\n\n".join(generated)
+
+
+def collect_dumps(subject: Subject) -> dict[str, Any]:
+    case, folder = subject.case, subject.case.interpreter.work / "explain"
+    _trace(subject, folder)
+    failure = subject.outcome.reduced.failure
+    if failure.kind not in ("crash", "accuracy") or failure.stage in ("dynamo", None):
+        return {}
+    fitting = settings_for(replace(case.finding, failure=failure))
+    for after in dict.fromkeys([fitting["TORCHDYNAMO_REPRO_AFTER"], "dynamo"]):
+        # Level 3 dumps unconditionally, for a fault that torch's own test at the fitting level does not notice.
+        for level in dict.fromkeys([fitting["TORCHDYNAMO_REPRO_LEVEL"], "3"]):
+            settings = {"TORCHDYNAMO_REPRO_AFTER": after, "TORCHDYNAMO_REPRO_LEVEL": level}
+            subject.run(Plan(prelude=dumping_plan(settings, folder / "dumps")))
+            if launchers := [path for path in dumps_in(folder / "dumps") if path.name == LAUNCHER]:
+                case.artifacts["torch_dump_of_repro.py"] = launchers[-1].read_text()
+                return {"torch_settings": subject.report.torch_settings or settings}
+    return {}

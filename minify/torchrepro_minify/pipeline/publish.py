@@ -1,0 +1,121 @@
+"""Puts the report together, and writes the artifacts so that a reader never sees half of one."""
+
+import getpass
+import socket
+from importlib import metadata
+from pathlib import Path
+
+from torchrepro_minify.contract.report import Environment, Report, Repro
+from torchrepro_minify.diagnose.finding import Finding
+from torchrepro_minify.runtime.places import innermost, spoken
+from torchrepro_minify.draft import draft_issue
+from torchrepro_minify.intake import Project
+from torchrepro_minify.runtime.progress import Progress
+from torchrepro_minify.repro.fingerprint import fingerprint
+from torchrepro_minify.candidates.text import count_lines, third_party_imports
+from torchrepro_minify.pipeline.routes.choice import Outcome
+from torchrepro_minify.runtime.interpreter import REPRO_NAME, Facts
+
+_MAX_GUILTY_LINES = 20
+
+
+def environment(facts: Facts, uses_cuda: bool, mapped_from_cuda: bool) -> Environment:
+    return Environment(
+        torch=facts.torch,
+        python=facts.python,
+        device="cuda" if uses_cuda else "cpu",
+        mapped_from_cuda=mapped_from_cuda,
+        cpu_capability=facts.cpu_capability,
+    )
+
+
+def _requirement(module: str) -> str:
+    distribution = metadata.packages_distributions().get(module, [None])[0]
+    return f"{distribution}=={metadata.version(distribution)}" if distribution else module
+
+
+def with_repro(finding: Finding, outcome: Outcome, project: Project) -> Report:
+    report, reduced, draft, proof = finding.report, outcome.reduced, outcome.draft, outcome.proof
+    repro = Repro(
+        verified=proof.verified,
+        route=reduced.route,
+        lines=count_lines(outcome.text),
+        ops=draft.evidence.ops,
+        requires=[_requirement(module) for module in third_party_imports(outcome.text)],
+        has_user_data=draft.has_user_data,
+        runs=proof.runs,
+        failures=proof.failures,
+        caveat=proof.caveat,
+        log=proof.log,
+    )
+    stacks = draft.guilty[-_MAX_GUILTY_LINES:] or (tuple(finding.stack),)
+    guilty = [
+        line
+        for stack in stacks
+        if (line := next((frame for frame in reversed(stack) if project.locate(Path(frame[0]), frame[1])), None))
+    ]
+    location = innermost(project, guilty) if draft.guilty else None
+    notes = list(report.notes)
+    if draft.has_user_data:
+        notes.append("The repro holds values from your own data. Look at them before you share it.")
+    if not reduced.finished:
+        notes.append("The search was stopped early, so a smaller repro may exist.")
+    if proof.verified and proof.failures < proof.runs:
+        notes.append(f"The repro failed in {proof.failures} of {proof.runs} runs.")
+    hang = report.hang and report.hang.model_copy(update={"growth": reduced.growth, "grows_with": reduced.grows_with})
+    is_own_backend = reduced.failure.stage is None and finding.setup.backend != "inductor"
+    if is_own_backend:
+        notes.append(f"Only the backend {finding.setup.backend} shows this. torch's `eager` and `aot_eager` do not.")
+    return report.model_copy(
+        update={
+            "repro": repro,
+            "stage": reduced.failure.stage,
+            "blame": None if is_own_backend else report.blame,
+            "fingerprint": fingerprint(reduced.failure, draft.ops),
+            "location": location or report.location,
+            "summary": report.summary + (f" It comes from the code{spoken(location)}." if location else ""),
+            "excerpts": report.excerpts or project.excerpts((Path(file), line) for file, line in guilty),
+            "graph": list(draft.graph),
+            "hang": hang,
+            "notes": notes,
+            "torch_settings": reduced.torch_settings or report.torch_settings,
+        }
+    )
+
+
+class Publisher:
+    def __init__(self, out: Path, progress: Progress, private: list[Path]) -> None:
+        self._out, self._progress = out, progress
+        self._private = [*map(str, private), getpass.getuser(), socket.gethostname()]
+        out.mkdir(parents=True, exist_ok=True)
+
+    def write(self, name: str, text: str) -> None:
+        partial = self._out / f".{name}.partial"
+        partial.write_text(text, encoding="utf-8", errors="replace")
+        partial.replace(self._out / name)
+
+    def publish(self, report: Report, repro: str | None, artifacts: dict[str, str]) -> Report:
+        progress = self._progress
+        progress.close_step()
+        counters = {
+            "probes": progress.probes,
+            "seconds": round(progress.seconds, 1),
+            "step_seconds": dict(progress.step_seconds),
+        }
+        report = report.model_copy(update=counters)
+        for name, text in artifacts.items():
+            if text:
+                self.write(name, text)
+        if repro is not None:
+            self.write(REPRO_NAME, repro)
+            versions = artifacts.get("versions.txt") or _short_versions(report)
+            self.write("issue.md", draft_issue(report, repro, versions, self._private))
+        self.write("report.json", report.model_dump_json(indent=2) + "\n")
+        progress.published()
+        return report
+
+
+def _short_versions(report: Report) -> str:
+    if (found := report.environment) is None:
+        return ""
+    return f"PyTorch version: {found.torch}\nPython version: {found.python}\nCPU capability: {found.cpu_capability}"

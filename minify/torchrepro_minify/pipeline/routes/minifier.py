@@ -1,0 +1,120 @@
+"""The torch route: torch's own minifier shrinks its own dump, and the graph route takes over from there."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+from torchrepro_minify.contract.options import JobOptions
+from torchrepro_minify.diagnose.finding import Finding
+from torchrepro_minify.runtime.observer import Observer
+from torchrepro_minify.wire.plan import Plan
+from torchrepro_minify.search.prober import Prober
+from torchrepro_minify.pipeline.routes import graph
+from torchrepro_minify.pipeline.routes.reduced import Reduced
+from torchrepro_minify.runtime.interpreter import Interpreter
+from torchrepro_minify.runtime.run import Record
+from torchrepro_minify.runtime.watch import Limits
+
+AFTER, LEVEL = "TORCHDYNAMO_REPRO_AFTER", "TORCHDYNAMO_REPRO_LEVEL"
+LAUNCHER = "minifier_launcher.py"
+_DUMP_SHARE, _MINIFIER_SHARE = 0.3, 0.4
+_MAX_ARTIFACT_BYTES = 5 * 2**20
+
+
+def settings_for(finding: Finding, options: JobOptions | None = None) -> dict[str, str]:
+    """`aot` gives smaller graphs, but misses AOTAutograd and the pattern rewrites that come before it."""
+    failure = finding.failure
+    assert failure
+    frames = " ".join(failure.signature.frames) if failure.signature else ""
+    is_early = failure.stage != "inductor" or "pattern_matcher" in frames or "fx_passes" in frames
+    is_signal = failure.signature is not None and failure.signature.signal is not None
+    after = (options and options.repro_after) or ("dynamo" if is_early and not is_signal else "aot")
+    # A signal leaves no time to dump, so level 3 dumps every graph before it runs.
+    level = (options and options.repro_level) or (4 if failure.kind == "accuracy" else 3 if is_signal else 2)
+    return {AFTER: after, LEVEL: str(level)}
+
+
+def dumping_plan(settings: dict[str, str], folder: Path) -> str:
+    """A prelude that does what the variables would, for a process that has imported torch already."""
+    return "\n".join([
+        f"torch._dynamo.config.repro_after = {settings[AFTER]!r}",
+        f"torch._dynamo.config.repro_level = {int(settings[LEVEL])}",
+        f"torch._dynamo.config.debug_dir_root = {str(folder)!r}",
+        f"torch._dynamo.config.base_dir = {str(folder)!r}",
+    ])  # fmt: skip
+
+
+def dumps_in(folder: Path) -> list[Path]:
+    """Oldest first."""
+    files = [path for path in folder.rglob("*.py") if path.stat().st_size <= _MAX_ARTIFACT_BYTES]
+    return sorted(files, key=lambda path: path.stat().st_mtime_ns)
+
+
+def _minify(dump: Path, finding: Finding, settings: dict[str, str], prober: Prober) -> tuple[str, list[Path]]:
+    """The minifier's output, and the ever smaller graphs that it wrote."""
+    assert finding.failure
+    interpreter, error, folder = prober.interpreter, finding.report.error, dump.parent / "minified"
+    folder.mkdir()
+    arguments = ["minify"]
+    if settings[AFTER] == "aot":
+        # Its own isolation starts an interpreter for each probe, which only a signal makes worth the cost.
+        arguments.append("--isolate" if error and error.signal else "--no-isolate")
+        if error and not error.signal and (phrase := max(error.message.split(), key=len, default="")).isalpha():
+            arguments += ["--check-str", phrase]
+    prelude = dumping_plan(settings, folder) + "\ntorch._dynamo.config.repro_after = None"
+    plan = Plan(root=str(folder), entry=str(dump), args=arguments, prelude=prelude)
+    run = interpreter.run(plan, Limits(_MINIFIER_SHARE * (prober.until - prober.progress.seconds)))
+    return run.output, dumps_in(folder)
+
+
+def _captured(dump: Path, interpreter: Interpreter, seconds: float) -> list[Record]:
+    """Has Dynamo trace the dump's module, which turns torch's file into a graph like any other."""
+    plan = Plan(
+        task="replay", mode="compiled", root=str(dump.parent), entry=str(dump), defaults=interpreter.facts.defaults
+    )
+    process = interpreter.run(plan, Limits(seconds)).lead
+    return [record["program"] for record in process.all("capture")][-1:]
+
+
+def follow(
+    finding: Finding, observer: Observer, prober: Prober, artifacts: dict[str, str], notes: list[str]
+) -> Reduced | None:
+    assert finding.failure
+    settings, progress = settings_for(finding, observer.options), prober.progress
+    named = " ".join(f"{name}={value}" for name, value in settings.items())
+    artifacts["torch_settings.json"] = json.dumps(settings, indent=2)
+    if finding.failure.kind not in ("crash", "accuracy"):
+        notes.append(
+            f"torch's minifier has no level for the verdict {finding.report.verdict}, so another route was taken."
+        )
+        return None
+    progress.log(f"Running the script under {named}.")
+    folder = prober.interpreter.work / "torch-dumps"
+    limits = Limits(_DUMP_SHARE * progress.left)
+    variables = {**settings, "TORCH_COMPILE_DEBUG_DIR": str(folder)}
+    observer.run("compiled", limits, "torch_dump.log", env=variables, last_call=finding.call, stop_at_error=True)
+    dumps = dumps_in(folder)
+    if not dumps:
+        notes.append(f"Under {named}, torch captured nothing, so another route was taken.")
+        return None
+    dump = next((path for path in dumps[::-1] if path.name == LAUNCHER), dumps[-1])
+    artifacts[LAUNCHER if dump.name == LAUNCHER else "torch_dump.py"] = dump.read_text()
+    progress.log("Running torch's minifier on its dump.")
+    artifacts["torch_minifier.log"], smaller = _minify(dump, finding, settings, prober)
+    if smaller:
+        artifacts["torch_minified.py"] = smaller[-1].read_text()
+    for path in (*smaller[-1:], dump):
+        graphs = _captured(path, prober.interpreter, _DUMP_SHARE * progress.left)
+        # An `aot` dump of a backward pass is a forward graph of its own.
+        failure = finding.failure
+        if settings[AFTER] == "aot":
+            failure = replace(
+                failure, backward=False, channel="value" if failure.channel == "gradient" else failure.channel
+            )
+        if found := graph.follow(replace(finding, failure=failure, graphs=graphs, differentiated=[]), prober):
+            if path is dump:
+                notes.append("torch's minifier gave no smaller graph with this fault, so its first dump was reduced.")
+            drafts = [replace(draft, guilty=()) for draft in found.drafts]
+            return replace(found, route="torch", drafts=drafts, torch_settings=settings)
+    notes.append(f"What torch dumped under {named} does not show this fault, so another route was taken.")
+    return None

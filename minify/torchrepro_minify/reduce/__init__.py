@@ -1,1 +1,0 @@
-"""The one search loop, which knows neither torch nor what a candidate is made of."""

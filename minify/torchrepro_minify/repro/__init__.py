@@ -1,1 +1,0 @@
-"""The file that ships: its check, its formatting and its proof."""

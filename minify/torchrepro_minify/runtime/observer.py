@@ -1,0 +1,113 @@
+"""Runs the user's project, each time from the same start."""
+
+import os
+import re
+import shutil
+import time
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from torchrepro_minify.contract.options import JobOptions
+from torchrepro_minify.intake import Project
+from torchrepro_minify.wire.plan import Mode, Plan
+from torchrepro_minify.runtime.interpreter import Interpreter
+from torchrepro_minify.runtime.run import Run
+from torchrepro_minify.runtime.watch import Limits
+from torchrepro_minify.candidates.source.registrations import own_namespaces
+
+_READ_AT_IMPORT = (
+    r"TORCH|PYTORCH|INDUCTOR|TRITON|AOT_|ATEN_|OMP_|MKL_|CUDA_|DNNL|ONEDNN|LD_"
+    r"|PYTHON(OPTIMIZE|WARNINGS|MALLOC|DEVMODE|UTF8)"
+)
+_SETS_VARIABLE = re.compile(rf"""(environ(\[|\.setdefault\(|\.update\(\{{?\s*)|putenv\()\s*["']?({_READ_AT_IMPORT})""")
+_GRAPH_CACHES = ("fxgraph", "aotautograd", "dynamo")
+_LINK_SECONDS = 3
+_NOT_INHERITED = ("TORCHREPRO_", "TORCHINDUCTOR_CACHE_DIR", "PYTHONHASHSEED")
+
+
+class Observer:
+    def __init__(self, project: Project, options: JobOptions, interpreter: Interpreter) -> None:
+        self.project, self.options, self.interpreter = project, options, interpreter
+        self.progress = interpreter.progress
+        self.mapped_from_cuda = False
+        self.logs: dict[str, str] = {}
+        self.changes: dict[str, Any] = {}
+        """To the plan of every run, while a workaround is tried."""
+        self._cache = interpreter.work / "kernels"
+        self._files = set(self._listing())
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
+        self._env = inherited | dict(project.env)
+        if options.device == "cpu" and interpreter.facts.cuda:
+            self._env["CUDA_VISIBLE_DEVICES"] = ""
+
+    @property
+    def uses_cuda(self) -> bool:
+        return self.interpreter.facts.cuda and self.options.device != "cpu" and self.project.mentions_cuda
+
+    @cached_property
+    def source_text(self) -> str:
+        return "\n".join(path.read_text(encoding="utf-8") for path in self.project.sources)
+
+    def _can_fork(self, env: dict[str, str]) -> bool:
+        """The warm parent has imported torch already, which a script may rely on not having happened."""
+        clean = self.interpreter.environment
+        if any(re.match(_READ_AT_IMPORT, name) and clean.get(name) != value for name, value in env.items()):
+            return False
+        folder = (self.project.root / self.project.entry).parent
+        own = {path.stem for path in folder.glob("*.py")} | {path.parent.name for path in folder.glob("*/__init__.py")}
+        return not (own - {"__main__"}) & set(self.interpreter.facts.modules) and not _SETS_VARIABLE.search(
+            self.source_text
+        )
+
+    def _listing(self) -> list[Path]:
+        return [Path(folder, name) for folder, folders, files in os.walk(self.project.root) for name in folders + files]
+
+    def _drop_half_built(self) -> None:
+        """A kill can leave half a kernel in the cache, and the next run would fail to load it."""
+        for path in self._cache.rglob("*.so"):
+            if time.time() - path.stat().st_mtime < _LINK_SECONDS:
+                path.unlink()
+
+    def _restore(self, mode: Mode) -> None:
+        """A script that finds its own checkpoint resumes from it.
+
+        A compiled run starts with no cached graph. The other runs reuse its graphs, which are the ones in question.
+        """
+        for path in self._listing():
+            if path in self._files or "__pycache__" in path.parts:
+                continue
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
+        for name in _GRAPH_CACHES if mode == "compiled" else ():
+            shutil.rmtree(self._cache / name, ignore_errors=True)
+
+    def run(self, mode: Mode, limits: Limits, log: str | None = None, **changes: Any) -> Run:
+        self._restore(mode)
+        project = self.project
+        env = {**self._env, **changes.pop("env", {})}
+        forks = self._can_fork({name: value for name, value in env.items() if name != "TORCHDYNAMO_DISABLE"})
+        if forks and mode != "eager":
+            self.interpreter.warm(
+                "eager" if re.search(r"backend\s*=(?!\s*.inductor)", self.source_text) else "inductor"
+            )
+        plan = Plan(
+            mode=mode,
+            root=str(project.root),
+            entry=project.entry,
+            is_module=project.is_module,
+            args=list(project.args),
+            env=env | {"TORCHINDUCTOR_CACHE_DIR": str(self.interpreter.empty_cache(self._cache))},
+            own_operators=own_namespaces(self.source_text),
+            fake_cuda=self.mapped_from_cuda,
+        )
+        limits = replace(limits, seconds=max(1, min(limits.seconds, self.progress.left)))
+        run = self.interpreter.run(replace(plan, **self.changes | changes), limits, fresh=not forks)
+        if run.ending != "exit":
+            self._drop_half_built()
+        if log:
+            self.logs[log] = run.output
+        return run

@@ -1,0 +1,93 @@
+"""Runs candidates within the search's share of the budget, and never one twice."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from torchrepro_minify.diagnose.digests import Divergence
+from torchrepro_minify.wire.plan import Plan
+from torchrepro_minify.search.loop import OutOfTimeError
+from torchrepro_minify.candidates.text import third_party_imports
+from torchrepro_minify.runtime.interpreter import Interpreter
+from torchrepro_minify.runtime.run import Record, Run
+from torchrepro_minify.runtime.watch import Limits
+
+EAGER = {"TORCHDYNAMO_DISABLE": "1"}
+_MIN_SECONDS, _MIN_EAGER_SECONDS = 90, 5
+_VERIFY_SECONDS, _VERIFY_SHARE = 60, 0.3
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """How a candidate showed the failure."""
+
+    ops: int = 0
+    mismatch: Record | None = None
+    divergence: Divergence | None = None
+    lines: tuple[int, ...] = ()
+    """The candidate's lines that the error names."""
+
+
+class Prober:
+    def __init__(self, interpreter: Interpreter) -> None:
+        self.interpreter, self.progress = interpreter, interpreter.progress
+        self.overrides: dict[str, Any] = {}
+        """Forced on each `torch.compile`, to ask whether an earlier stage shows the failure."""
+        self.until = self.progress.budget - min(_VERIFY_SECONDS, _VERIFY_SHARE * self.progress.budget)
+        """The second of the job at which searching must end."""
+        self.finished: list[tuple[Plan, Run]] = []
+        self._slowest = {True: 0.0, False: 0.0}
+        self._runs: dict[tuple[str, str], Run] = {}
+        self._loaded: Interpreter | None = None
+
+    @contextlib.contextmanager
+    def keeping_libraries_of(self, text: str) -> Iterator[None]:
+        """Importing a model library costs more than a probe, so a second parent does it once.
+
+        A library may patch torch as it loads. A candidate that has shed one is therefore forked from the first parent.
+        """
+        libraries = frozenset(third_party_imports(text)) - set(self.interpreter.facts.modules)
+        self._loaded = self.interpreter.with_libraries(libraries) if libraries else None
+        try:
+            yield
+        finally:
+            if self._loaded:
+                self._loaded.close()
+            self._loaded = None
+
+    def _interpreter_for(self, text: str) -> Interpreter:
+        if self._loaded and self._loaded.libraries <= set(third_party_imports(text)):
+            return self._loaded
+        return self.interpreter
+
+    def _run(self, text: str, plan: Plan, compiles: bool, patience: float | None, again: bool) -> Run:
+        key = (text, json.dumps(asdict(plan)))
+        if key in self._runs and not again:
+            return self._runs[key]
+        left = self.until - self.progress.seconds
+        if left <= 0 or self.progress.stop.is_set():
+            raise OutOfTimeError
+        # A candidate that takes far longer than any before it has been edited into an endless loop.
+        slowest = self._slowest[compiles]
+        seconds = max(_MIN_SECONDS if compiles else _MIN_EAGER_SECONDS, 5 * slowest) if slowest else left
+        interpreter = self._interpreter_for(text)
+        run = interpreter.run(plan, Limits(min(left, seconds + 3 * (patience or 0)), patience), text)
+        if run.ending == "interrupted" or (run.ending == "time" and self.progress.seconds >= self.until):
+            raise OutOfTimeError
+        if run.ending != "time":
+            self._slowest[compiles] = max(slowest, run.seconds)
+        interpreter.learn_imports(run)
+        if compiles:
+            self.progress.count_probe()
+        self._runs[key] = run
+        self.finished.append((plan, run))
+        return run
+
+    def compiled(self, text: str, plan: Plan, patience: float | None = None, again: bool = False) -> Run:
+        return self._run(text, replace(plan, overrides=self.overrides), True, patience, again)
+
+    def eager(self, text: str, plan: Plan | None = None) -> Run:
+        """With no plan, as `TORCHDYNAMO_DISABLE=1 python repro.py`. These runs compile nothing, and are no probes."""
+        return self._run(text, plan or Plan(env=EAGER), False, None, again=False)
