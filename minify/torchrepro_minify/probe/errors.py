@@ -2,26 +2,32 @@
 
 import sys
 import traceback
-from pathlib import Path
-from typing import Any
 
-_PROBE = str(Path(__file__).parent)
+from ..wire.records import ErrorInfo, Frame, Stack
+from . import FOLDER
+
+_HIDDEN = (FOLDER, "<frozen runpy")
 _MAX_TEXT = 40_000
 
 
-def _frames(error: BaseException) -> list[list[Any]]:
-    return [
-        [frame.filename, frame.lineno or 0, frame.name, frame.line or ""]
-        for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith((_PROBE, "<frozen runpy"))
-    ]
+def _shown(frames: list[traceback.FrameSummary]) -> list[traceback.FrameSummary]:
+    return [frame for frame in frames if not frame.filename.startswith(_HIDDEN)]
 
 
-def _text(error: BaseException) -> str:
+def _stack(frames: list[traceback.FrameSummary]) -> Stack:
+    return [Frame(frame.filename, frame.lineno or 0, frame.name, frame.line or "") for frame in _shown(frames)]
+
+
+def caller_stack() -> Stack:
+    return _stack(traceback.extract_stack())
+
+
+def _text(error: BaseException, callers: list[traceback.FrameSummary]) -> str:
     described = traceback.TracebackException.from_exception(error)
+    described.stack[:0] = callers
     link: traceback.TracebackException | None = described
     while link is not None:
-        link.stack[:] = [frame for frame in link.stack if not frame.filename.startswith((_PROBE, "<frozen runpy"))]
+        link.stack[:] = _shown(link.stack)
         link = link.__cause__ or link.__context__
     return _clip("".join(described.format()))
 
@@ -31,21 +37,22 @@ def _clip(text: str) -> str:
     return text if len(text) <= _MAX_TEXT else f"{text[:half]}\n[...]\n{text[-half:]}"
 
 
-def describe_error(error: BaseException) -> dict[str, Any]:
+def describe_error(error: BaseException, on_its_way: bool = False) -> ErrorInfo:
+    """An exception that is still `on_its_way` up has not met its callers yet, so they are added."""
     chain, user_stack, blamed = [error], [], []
     if "torch._dynamo" in sys.modules:
         from .internals import failures
 
         chain, user_stack, blamed = failures.unwrap(error), failures.user_stack(error), failures.blamed_lines(error)
     root = chain[-1]
-    return {
-        "type": type(root).__name__,
-        "bases": [base.__name__ for base in type(root).__mro__],
-        "message": _clip(str(root)),
-        "frames": _frames(root)[-60:],
-        "outer_frames": _frames(error)[:60],
-        "user_stack": user_stack,
-        "blamed": blamed,
-        "subject": str(getattr(root, "filename", None) or getattr(root, "name", None) or ""),
-        "text": _text(error),
-    }
+    callers = traceback.extract_stack() if on_its_way else []
+    return ErrorInfo(
+        type=type(root).__name__,
+        bases=[f"{base.__module__}.{base.__name__}" for link in chain[::-1] for base in type(link).__mro__],
+        message=_clip(str(root)),
+        frames=_stack((callers if root is error else []) + traceback.extract_tb(root.__traceback__))[-60:],
+        outer_frames=_stack(traceback.extract_tb(error.__traceback__))[:60],
+        user_stack=user_stack,
+        blamed=blamed,
+        text=_text(error, callers),
+    )

@@ -5,15 +5,16 @@ import json
 import os
 import signal
 import sys
-import time
 import traceback
+from dataclasses import asdict
 from pathlib import Path
+from time import monotonic
 from types import FrameType
 from typing import Any, NoReturn
 
-SAMPLE_SIGNAL = signal.SIGVTALRM
-"""Asks a process for its stack. Scripts have no use for this signal."""
-STOP_FILE = "stop"
+from ..wire.plan import SAMPLE_SIGNAL, STOP_FILE
+from ..wire.records import Frame, Record, Sampled
+
 _STATUS_WIDTH = 96
 
 
@@ -30,16 +31,16 @@ class Journal:
             self._files[key] = os.open(self.folder / f"{key[0]}.{suffix}", os.O_WRONLY | os.O_CREAT | flags, 0o600)
         return self._files[key]
 
-    def write(self, kind: str, **fields: Any) -> None:
-        line = json.dumps({"kind": kind, "time": time.monotonic(), **fields}, default=repr)
+    def write(self, record: Record) -> None:
+        line = json.dumps({**asdict(record), "kind": type(record).__name__, "time": monotonic()}, default=repr)
         os.write(self._file("jsonl", os.O_APPEND), line.encode() + b"\n")
 
-    def status(self, phase: str, call: int, graph: int, run: int, since: float) -> None:
-        os.pwrite(self._file("status"), f"{phase} {call} {graph} {run} {since:.3f}".ljust(_STATUS_WIDTH).encode(), 0)
+    def status(self, phase: str, call: int, graph: int, run: int, ops: int, since: float) -> None:
+        line = f"{phase} {call} {graph} {run} {ops} {since:.3f}"
+        os.pwrite(self._file("status"), line.ljust(_STATUS_WIDTH).encode(), 0)
 
-    def stop(self, reason: str) -> NoReturn:
+    def stop(self) -> NoReturn:
         """End this process, and have the controller end the rest of the script."""
-        self.write("stop", reason=reason)
         flush_streams()
         (self.folder / STOP_FILE).touch()
         os._exit(0)
@@ -48,8 +49,8 @@ class Journal:
         """Install the handler of `SAMPLE_SIGNAL`, and return it."""
 
         def sample(_signal: int, frame: FrameType | None) -> None:
-            stack = [[f.f_code.co_filename, line, f.f_code.co_name] for f, line in traceback.walk_stack(frame)]
-            self.write("stack", frames=stack[::-1])
+            stack = [Frame(f.f_code.co_filename, line or 0, f.f_code.co_name) for f, line in traceback.walk_stack(frame)]
+            self.write(Sampled(stack[::-1]))
 
         def dump_to_own_file() -> None:
             # A kernel that never returns runs no Python handler, but these are written in C.

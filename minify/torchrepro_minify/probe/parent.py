@@ -10,7 +10,7 @@ import signal
 import sys
 from typing import Any, NoReturn
 
-from .tasks import run_and_exit
+from .tasks.run import run_and_exit
 
 
 def _fork(plan_path: str, output: str, private: list[int]) -> int:
@@ -39,7 +39,7 @@ def _introduce() -> dict[str, Any]:
     from .internals import settings, warming
 
     warming.import_compiler()
-    _import([f"{__package__}.{name}" for name in ("session", "script", "program", "tracing", "errors")])
+    _import([f"{__package__}.{name}" for name in ("launch.session", "tasks.values")])
     return {
         "torch": str(torch.__version__),
         "python": platform.python_version(),

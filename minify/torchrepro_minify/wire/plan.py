@@ -1,22 +1,24 @@
-"""What the controller asks of one run. Both sides import this file, so it imports no torch."""
+"""What the controller asks of one run."""
 
 import json
+import signal
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-PLAN_VARIABLE = "TORCHREPRO_PLAN"
-RESULT, RANDOM = "RESULT", "RANDOM"
-"""In a digest: the call's result, and the state of the random streams."""
-Mode = Literal["plain", "compiled", "eager", "shadow", "race"]
+PLAN_VARIABLE, WITNESS_VARIABLE = "TORCHREPRO_PLAN", "TORCHREPRO_WITNESS"
+SAMPLE_SIGNAL = signal.SIGVTALRM
+"""Asks a process for its stack. Scripts have no use for this signal."""
+STOP_FILE = "stop"
+Mode = Literal["plain", "compiled", "eager", "moved", "shadow", "race"]
+"""How a script's compiled calls run. `plain` records nothing, and `moved` is eager with other rounding."""
 
 
 @dataclass(frozen=True)
 class Plan:
     task: str = "script"
-    """The name of a task in `tasks.py`."""
+    """The name of a task in `probe/tasks/run.py`."""
     mode: Mode = "plain"
-    """How the script's compiled calls run. `plain` records nothing."""
     folder: str = ""
     """Where the journals go."""
     root: str = ""
@@ -36,18 +38,33 @@ class Plan:
     """torch's settings in a clean process. With them, graphs are printed and their inputs kept."""
     own_operators: list[str] = field(default_factory=list)
     """The namespaces of the custom ops that the project itself defines."""
+    fake_cuda: bool = False
+
     digests: bool = False
-    other_garbage: bool = False
-    """Fill new memory with a pattern. Forks of one parent would otherwise find the same bytes in `torch.empty`."""
+    """Summarise what each call returns and changes, and keep what the script prints."""
+    disturbed: bool = False
+    """Change what a result must not depend on: the clocks, and the bytes in new memory."""
     last_call: int | None = None
     """Stop when the call after this one begins."""
     capture_at: list[int] | None = None
     """A graph and the number of a run of it whose inputs to keep."""
     stop_before_build: bool = False
     stop_at_error: bool = False
-    fake_cuda: bool = False
-    details: dict[str, Any] = field(default_factory=dict)
-    """Whatever else one task needs."""
+
+    sought: list[str] = field(default_factory=list)
+    """`shadow`: the only channels that count. Gradients are then those of the script's own loss."""
+    seed: int = 0
+    ulps: int = 1
+    """`moved`: which way results move, and by how many units in the last place. Seeds 2n and 2n + 1 mirror."""
+    calls: list[int] = field(default_factory=list)
+    """The calls to race or to lift."""
+    backward: bool = False
+    """`race`: with the backward pass."""
+    stack: list[tuple[str, int]] = field(default_factory=list)
+    coverage: dict[str, list[Any]] | None = None
+    """`lift`: the frames to lift, and what an earlier run found those calls to execute."""
+    modules: list[str] = field(default_factory=list)
+    """To look for, or to give the versions of."""
 
     def save(self, path: Path) -> None:
         path.write_text(json.dumps(asdict(self)))

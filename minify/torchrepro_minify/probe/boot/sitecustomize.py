@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def _load_probe() -> None:
-    folder = Path(__file__).parent.parent
+    folder = Path(__file__).parents[2]
     spec = importlib.util.spec_from_file_location(
         "torchrepro_probe", folder / "__init__.py", submodule_search_locations=[str(folder)]
     )
@@ -16,7 +16,9 @@ def _load_probe() -> None:
     sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules[spec.name])
     if "TORCHREPRO_PLAN" in os.environ:
-        importlib.import_module("torchrepro_probe.attach").attach_when_imported()
+        importlib.import_module("torchrepro_probe.probe.launch.attach").attach_when_imported()
+    if journals := os.environ.pop("TORCHREPRO_WITNESS", None):
+        importlib.import_module("torchrepro_probe.probe.launch.witness").install(journals)
 
 
 def _run_hidden_sitecustomize() -> None:

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch._dynamo import exc
 
+from ...wire.records import Frame, Stack
+
 _FRAME = re.compile(r'File "(.+?)", line (\d+)')
 _WRAPPERS = ("InternalTorchDynamoError", "TorchRuntimeError", "LoweringException")
 
@@ -29,16 +31,16 @@ def is_restart(error: BaseException) -> bool:
     return isinstance(error, exc.RestartAnalysis | exc.SkipFrame)
 
 
-def user_stack(error: BaseException) -> list[list[Any]]:
+def user_stack(error: BaseException) -> Stack:
     """The frames that Dynamo was tracing, outermost first."""
     for link in unwrap(error):
         if stack := getattr(link, "real_stack", None):
-            return [[frame.filename, frame.lineno, frame.name] for frame in stack]
+            return [Frame(frame.filename, frame.lineno or 0, frame.name) for frame in stack]
     return []
 
 
-def node_stack(node: Any) -> list[list[Any]]:
-    return [[file, int(line)] for file, line in _FRAME.findall(node.meta.get("stack_trace") or "")]
+def node_stack(node: Any) -> Stack:
+    return [Frame(file, int(line)) for file, line in _FRAME.findall(node.meta.get("stack_trace") or "")]
 
 
 def _nodes_in(value: Any) -> list[Any]:
@@ -55,7 +57,7 @@ def _nodes_in(value: Any) -> list[Any]:
     return found
 
 
-def blamed_lines(error: BaseException) -> list[list[Any]]:
+def blamed_lines(error: BaseException) -> Stack:
     """The user's lines behind the graph nodes that the innermost compiler frame was working on."""
     frames = [frame for frame, _ in traceback.walk_tb(unwrap(error)[-1].__traceback__)]
     for frame in reversed(frames):

@@ -7,11 +7,13 @@ from typing import Any
 import torch
 from torch.utils import _pytree
 
+from ...wire.records import Frame, Stack
 from .failures import node_stack
 
 __all__ = ["node_stack"]
 
 _OPERATOR_NAMESPACES = ("aten", "prims")
+_IN_PLACE = (operator.iadd, operator.isub, operator.imul, operator.itruediv)
 
 
 def example(node: Any) -> Any:
@@ -36,11 +38,11 @@ def concrete(value: Any) -> Any:
     return value.node.hint if isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool) else value
 
 
-def break_reason(module: Any) -> tuple[str, list[list[Any]]] | None:
+def break_reason(module: Any) -> tuple[str, Stack] | None:
     reason = getattr(module, "compile_subgraph_reason", None)
     if reason is None or not reason.graph_break:
         return None
-    return str(reason.reason), [[frame.filename, frame.lineno] for frame in reason.user_stack]
+    return str(reason.reason), [Frame(frame.filename, frame.lineno or 0) for frame in reason.user_stack]
 
 
 def attribute_nodes(module: Any) -> list[Any]:
@@ -67,7 +69,19 @@ def eager_twin(module: Any) -> Any:
         with twin.graph.inserting_before(first):
             node.replace_all_uses_with(twin.graph.placeholder(f"held_{node.name}"))
     twin.recompile()
-    return twin.forward
+    return twin
+
+
+def without_dead_code(twin: Any) -> Any:
+    """A compiler owes no error from an op whose result nothing uses."""
+    live = copy.deepcopy(twin)
+    for node in reversed(live.graph.nodes):
+        name = str(getattr(node.target, "__name__", node.target))
+        writes = name.endswith("_") or name == "setitem" or "out" in node.kwargs or node.target in _IN_PLACE
+        if node.op.startswith("call") and not (node.users or writes or context_change(node)):
+            live.graph.erase_node(node)
+    live.recompile()
+    return live.forward
 
 
 def mutated_inputs(module: Any) -> set[int]:
@@ -156,5 +170,7 @@ def _is_random(node: Any) -> bool:
     return "gumbel" in name or any(torch.Tag.nondeterministic_seeded in overload.tags for overload in overloads)
 
 
-def mark_dynamic(tensor: Any, dim: int) -> None:
-    torch._dynamo.maybe_mark_dynamic(tensor, dim)
+def tangent(value: Any) -> Any:
+    """Of forward-mode differentiation, or None."""
+    is_on = torch.autograd.forward_ad._current_level >= 0
+    return torch.autograd.forward_ad.unpack_dual(value).tangent if is_on and is_plain_tensor(value) else None

@@ -8,7 +8,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from .plan import PLAN_VARIABLE, Plan
+from ...wire.plan import PLAN_VARIABLE, Plan
 
 _attached = False
 

@@ -1,15 +1,14 @@
 """Runs a script as `python script.py` would."""
 
-import importlib.util
+import importlib
 import os
 import runpy
 import sys
 from pathlib import Path
 from typing import Any
 
+from ...wire.plan import Plan
 from .attach import attach
-from .journal import Journal
-from .plan import Plan
 
 
 def enter_project(plan: Plan) -> None:
@@ -24,28 +23,13 @@ def run_script(plan: Plan, extra_globals: dict[str, Any] | None = None) -> dict[
     sys.argv = [plan.entry, *plan.args]
     if "torch" in sys.modules:
         attach(plan)
+    names = None
     try:
         if plan.is_module:
-            return runpy.run_module(plan.entry, extra_globals, "__main__", alter_sys=True)
-        return runpy.run_path(str(Path(plan.root, plan.entry)), extra_globals, "__main__")
+            names = runpy.run_module(plan.entry, extra_globals, "__main__", alter_sys=True)
+        else:
+            names = runpy.run_path(str(Path(plan.root, plan.entry)), extra_globals, "__main__")
+        return names
     finally:
         if session := sys.modules.get(f"{__package__}.session"):
-            session.end()
-
-
-def report_measurements(plan: Plan) -> None:
-    """Run a repro's check without its assertion, and report the two numbers that it would compare."""
-    names = run_script(plan)
-    Journal(plan.folder).write("result", eager=names["eager"], compiled=names["compiled"])
-
-
-def find_missing_modules(plan: Plan) -> None:
-    enter_project(plan)
-    missing = [name for name in plan.details["modules"] if importlib.util.find_spec(name) is None]
-    Journal(plan.folder).write("result", missing=missing)
-
-
-def print_versions(plan: Plan) -> None:
-    from torch.utils.collect_env import get_pretty_env_info
-
-    Journal(plan.folder).write("result", text=get_pretty_env_info())
+            session.end(names)

@@ -2,23 +2,24 @@
 
 import atexit
 import builtins
-import ctypes
 import random
 import sys
 from functools import partial
+from typing import Any
 
 import torch
 
-from . import fake_cuda, tensors
-from .internals import hooks, kernels, warming
-from .journal import Journal
-from .plan import Plan
-from .race import RaceRecorder
-from .recorder import Recorder
-from .shadow import ShadowRecorder
+from ...wire.plan import Plan
+from ..internals import hooks, kernels, warming
+from ..journal import Journal
+from ..printing import tensors
+from ..recording.moved import MovedRecorder
+from ..recording.race import RaceRecorder
+from ..recording.recorder import Recorder
+from ..recording.shadow import ShadowRecorder
+from . import disturbance, fake_cuda
 
-_M_PERTURB, _PATTERN = -6, 0xC0
-"""See mallopt(3)."""
+_RECORDERS = {"shadow": ShadowRecorder, "race": RaceRecorder, "moved": MovedRecorder}
 
 recorder: Recorder | None = None
 
@@ -31,23 +32,23 @@ def begin(plan: Plan) -> None:
     torch.manual_seed(0)
     if numpy := sys.modules.get("numpy"):
         numpy.random.seed(0)
-    if plan.other_garbage:
-        ctypes.CDLL(None).mallopt(_M_PERTURB, _PATTERN)
     vars(builtins)["recorded"] = partial(tensors.load, plan.values)
-    if plan.kernels and plan.mode != "eager":
+    if plan.kernels and plan.mode not in ("eager", "moved"):
         kernels.share(plan.kernels)
     if plan.fake_cuda:
         fake_cuda.install()
     if plan.overrides:
         hooks.force_compile_arguments(plan.overrides)
     if plan.mode != "plain":
-        kind = {"shadow": ShadowRecorder, "race": RaceRecorder}.get(plan.mode, Recorder)
-        recorder = kind(plan, Journal(plan.folder))
+        recorder = _RECORDERS.get(plan.mode, Recorder)(plan, Journal(plan.folder))
         recorder.install()
         atexit.register(end)
+    if plan.disturbed and recorder:
+        jump = disturbance.disturb()
+        recorder.around_call = lambda proceed: (jump(), proceed())[1]
     exec(plan.prelude, {"torch": torch})
 
 
-def end() -> None:
+def end(script_globals: dict[str, Any] | None = None) -> None:
     if recorder is not None:
-        recorder.finish()
+        recorder.finish(script_globals)

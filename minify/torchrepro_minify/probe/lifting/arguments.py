@@ -9,8 +9,8 @@ _DEFAULTS = {"backend": "inductor", "mode": "default", "dynamic": None}
 """Every other argument is off by default."""
 
 
-def compile_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
-    """`arguments` by name, and the `definitions` that they need, such as a custom backend."""
+def compile_arguments(arguments: dict[str, Any]) -> tuple[dict[str, str], str]:
+    """The arguments by name, and the definitions that they need, such as a custom backend."""
     copier = Copier(None)
     texts = {}
     for name, value in arguments.items():
@@ -19,4 +19,4 @@ def compile_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
                 texts[name] = copier.express(value, name)
             except NoLiteralError:
                 texts[name] = repr(getattr(value, "__name__", type(value).__name__))
-    return {"arguments": texts, "definitions": "\n".join(copier.take())}
+    return texts, "\n".join(copier.take())

@@ -17,7 +17,7 @@ from typing import Any
 
 import torch
 
-from ..printer import public_name
+from ..printing.printer import public_name
 from .literals import NoLiteralError, literal
 from .sources import Definition, definition_of
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from ..internals.graphs import is_plain_tensor
-from ..tensors import number_text, spread
+from ..printing.tensors import number_text, spread
 
 _MAX_ITEMS = 256
 

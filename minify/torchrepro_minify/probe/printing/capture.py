@@ -2,11 +2,13 @@
 
 import contextlib
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import torch
 
-from .internals import graphs
+from ...wire.graphs import StoredGraph, StoredValue
+from ..internals import graphs
 from .printer import Printer
 from .tensors import Keeper, layout
 
@@ -35,42 +37,35 @@ class Capture:
         self._count = len(graphs.input_nodes(module))
         self._scope = scope
         self._earlier = earlier
-        self._first_values: dict[str, dict[str, Any]] = {}
+        self._first_values: dict[str, StoredValue] = {}
 
-    def describe(self, arguments: Any, keeper: Keeper) -> dict[str, Any] | None:
+    def describe(self, arguments: Any, keeper: Keeper) -> StoredGraph | None:
         """The graph with these arguments, or None if one of them is more than strided memory."""
         arguments = arguments if len(arguments) == self._count else [*arguments, *self._held]
-        inputs = []
-        for given in self._printed.inputs:
-            if "stand_in" in given:
-                inputs.append({"name": given["name"], **given["stand_in"]})
-                continue
-            value = arguments[given["position"]]
-            if graphs.is_fake(value):  # DDP compiles each bucket's part of a graph on tensors that have no data.
-                inputs.append({"name": given["name"], "dynamic": given["dynamic"], **layout(value), "low": 0})
-                continue
-            if isinstance(value, torch.Tensor) and not graphs.is_plain_tensor(value):
+        printed, inputs = self._printed, []
+        for given in printed.inputs:
+            if given.stand_in:
+                described = given.stand_in
+            elif graphs.is_fake(value := arguments[given.position]):
+                described = replace(layout(value), low=0)  # DDP compiles each bucket's part on tensors with no data.
+            elif isinstance(value, torch.Tensor) and not (graphs.is_plain_tensor(value) and graphs.tangent(value) is None):
                 return None
-            described = keeper.describe(value.item() if given["number"] else value)
-            self._first_values.setdefault(given["source"], described)
-            inputs.append({"name": given["name"], "dynamic": given["dynamic"], **described})
-        return {
-            "calls": [*(self._as_called_in(capture, inputs) for capture in self._earlier[-3:]), inputs],
-            "steps": self._printed.steps,
-            "outputs": self._printed.outputs,
-            "contexts": self._contexts,
-            "approximated": self._printed.approximated,
-        }
+            else:
+                described = keeper.describe(value.item() if given.is_number else value)
+                self._first_values.setdefault(given.source, described)
+            inputs.append(replace(described, name=given.name, dynamic=given.dynamic))
+        calls = [*(self._as_called_in(capture, inputs) for capture in self._earlier[-3:]), inputs]
+        return StoredGraph(calls, printed.steps, printed.outputs, self._contexts, printed.approximated)
 
-    def _as_called_in(self, earlier: "Capture", inputs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    def _as_called_in(self, earlier: "Capture", inputs: list[StoredValue]) -> list[StoredValue]:
         """This graph's inputs, with the sizes and numbers that an earlier compilation saw."""
         call = []
         for given, now in zip(self._printed.inputs, inputs, strict=True):
-            then = earlier._first_values.get(given.get("source", ""), now)
-            if then is now and "literal" in now:
+            then = earlier._first_values.get(given.source, now)
+            if then is now and now.literal:
                 with contextlib.suppress(Exception):  # The earlier graph had this number built in.
-                    expression = given["source"].removeprefix("___as_tensor")
-                    then = Keeper("").describe(eval(expression, dict(earlier._scope)), with_data=False)
-            same = then.get("shape") == now.get("shape") and "literal" not in now
-            call.append(now if same or ("literal" in then) != ("literal" in now) else {**now, **then})
+                    number = eval(given.source.removeprefix("___as_tensor"), dict(earlier._scope))
+                    then = now if isinstance(number, torch.Tensor) else Keeper("").describe(number)
+            differs = bool(then.literal) if now.literal else not then.literal and then.shape != now.shape
+            call.append(replace(then, name=now.name, dynamic=now.dynamic) if differs else now)
         return call

@@ -11,12 +11,14 @@ import math
 import operator
 import re
 from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
-from .internals import graphs
-from .internals.graphs import example
+from ...wire.graphs import StoredStep, StoredValue
+from ..internals import graphs
+from ..internals.graphs import example
 from .tensors import layout, number_text
 
 _BINARY = {
@@ -35,6 +37,18 @@ _SIZE_SOURCE = re.compile(r"(.+)\.(size|stride)\(\)\[(\d+)\]")
 
 class UnprintableError(Exception):
     pass
+
+
+@dataclass(frozen=True)
+class Input:
+    """One of the graph's arguments, by its `position` and its `source` in the frame, or else a `stand_in`."""
+
+    name: str
+    position: int = -1
+    source: str = ""
+    dynamic: tuple[int, ...] = ()
+    is_number: bool = False
+    stand_in: StoredValue | None = None
 
 
 @functools.cache
@@ -73,8 +87,8 @@ def public_name(function: Any) -> str | None:
 class Printer:
     def __init__(self, module: Any, own_operators: Collection[str] = ()) -> None:
         self._own_operators = tuple(f"torch.ops.{namespace}." for namespace in own_operators)
-        self.inputs: list[dict[str, Any]] = []
-        self.steps: list[dict[str, Any]] = []
+        self.inputs: list[Input] = []
+        self.steps: list[StoredStep] = []
         self.approximated: list[str] = []
         self._values: dict[Any, Any] = {}
         self._numbers = set(filter(graphs.is_wrapped_number, graphs.input_nodes(module)))
@@ -105,9 +119,8 @@ class Printer:
                 sizes.append((node, size))
             elif isinstance(value, torch.Tensor | torch.SymInt | torch.SymFloat):
                 shape = value.shape if isinstance(value, torch.Tensor) else ()
-                dynamic = [dim for dim, length in enumerate(shape) if not isinstance(length, int)]
-                described = {"position": position, "source": source, "number": graphs.is_wrapped_number(node)}
-                self.inputs.append({"name": self._name(node), "dynamic": dynamic, **described})
+                dynamic = tuple(dim for dim, length in enumerate(shape) if not isinstance(length, int))
+                self.inputs.append(Input(self._name(node), position, source, dynamic, graphs.is_wrapped_number(node)))
         for node, size in sizes:
             self._emit(node, f"{self._values[by_source[size[1]]]}.{size[2]}({size[3]})")
 
@@ -139,21 +152,15 @@ class Printer:
         if node.op != "get_attr":
             self.approximated.append(str(getattr(node.target, "__name__", node.target)))
         if isinstance(value, torch.Tensor) and value.layout == torch.strided and not value.is_nested:
-            described = {**layout(value), "leaf": True}
-            if None not in described["shape"]:
-                self.inputs.append({"name": self._name(node), "stand_in": described})
+            described = replace(layout(value), leaf=True)
+            if None not in (*described.shape, *described.stride, described.offset):
+                self.inputs.append(Input(self._name(node), stand_in=described))
 
     def _emit(self, node: Any, code: str, is_statement: bool = False) -> None:
         grad = [] if self._grad == self._outer_grad else ["torch.enable_grad()" if self._grad else "torch.no_grad()"]
-        value = example(node)
-        self.steps.append({
-            "name": self._name(node),
-            "code": code,
-            "statement": is_statement,
-            "contexts": grad + self._blocks,
-            "origin": graphs.node_stack(node),
-            "counts": isinstance(value, torch.Tensor | tuple | list) and node.target is not operator.getitem,
-        })  # fmt: skip
+        origin = tuple((frame.file, frame.line) for frame in graphs.node_stack(node))
+        contexts = (*grad, *self._blocks)
+        self.steps.append(StoredStep(self._name(node), code, is_statement, contexts, origin, _counts(node)))
 
     def _print(self, module: Any, node: Any) -> None:
         first = node.args[0] if node.args and isinstance(node.args[0], torch.fx.Node) else None
@@ -255,12 +262,10 @@ class Printer:
         raise UnprintableError
 
 
+def _counts(node: Any) -> bool:
+    return isinstance(example(node), torch.Tensor | tuple | list) and node.target is not operator.getitem
+
+
 def count_ops(module: Any) -> int:
-    return sum(
-        node.op.startswith("call")
-        and isinstance(example(node), torch.Tensor | tuple | list)
-        and node.target is not operator.getitem
-        for part in module.modules()
-        if hasattr(part, "graph")
-        for node in part.graph.nodes
-    )
+    nodes = (node for part in module.modules() if hasattr(part, "graph") for node in part.graph.nodes)
+    return sum(node.op.startswith("call") and _counts(node) for node in nodes)

@@ -3,12 +3,14 @@
 import ctypes
 import hashlib
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from .internals.graphs import concrete
+from ...wire.graphs import StoredValue
+from ..internals.graphs import concrete
 
 MAX_KEPT_BYTES = 256 * 2**20
 _ALWAYS_KEPT_BYTES = 2**16
@@ -22,16 +24,12 @@ class Keeper:
         self.folder = folder
         self.allowance = allowance
 
-    def describe(self, value: Any, with_data: bool = True) -> dict[str, Any]:
+    def describe(self, value: Any) -> StoredValue:
         if not isinstance(value, torch.Tensor):
-            return {"literal": number_text(concrete(value))}
+            return StoredValue(literal=number_text(concrete(value)))
         plain = value.detach()
-        return {
-            **layout(value),
-            **spread(plain),
-            "storage": plain.untyped_storage().data_ptr(),
-            "data": self._keep(plain) if with_data else None,
-        }
+        storage = plain.untyped_storage().data_ptr()
+        return replace(layout(value), **spread(plain), storage=storage, data=self._keep(plain))
 
     def _keep(self, tensor: Any) -> str | None:
         size = tensor.numel() * tensor.element_size()
@@ -51,17 +49,17 @@ def number_text(value: Any) -> str:
     return f'float("{value}")' if isinstance(value, float) and not math.isfinite(value) else repr(value)
 
 
-def layout(tensor: Any) -> dict[str, Any]:
-    return {
-        "shape": [concrete(size) for size in tensor.shape],
-        "stride": [concrete(step) for step in tensor.stride()],
-        "offset": concrete(tensor.storage_offset()),
-        "dtype": str(tensor.dtype).removeprefix("torch."),
-        "device": tensor.device.type,
-        "requires_grad": tensor.requires_grad,
-        "leaf": tensor.is_leaf,
-        "parameter": isinstance(tensor, torch.nn.Parameter),
-    }
+def layout(tensor: Any) -> StoredValue:
+    return StoredValue(
+        shape=tuple(map(concrete, tensor.shape)),
+        stride=tuple(map(concrete, tensor.stride())),
+        offset=concrete(tensor.storage_offset()),
+        dtype=str(tensor.dtype).removeprefix("torch."),
+        device=tensor.device.type,
+        requires_grad=tensor.requires_grad,
+        leaf=tensor.is_leaf,
+        parameter=isinstance(tensor, torch.nn.Parameter),
+    )
 
 
 def spread(tensor: Any) -> dict[str, Any]:

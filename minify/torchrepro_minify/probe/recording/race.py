@@ -8,8 +8,9 @@ from typing import Any
 
 import torch
 
-from .internals.graphs import leaves
-from .internals.hooks import Function
+from ...wire.records import Raced
+from ..internals.graphs import leaves
+from ..internals.hooks import Function
 from .recorder import Recorder
 
 _ROUNDS, _SECONDS = 15, 10
@@ -40,7 +41,7 @@ def _is_machine_busy() -> bool:
 
 class RaceRecorder(Recorder):
     def run_call(self, chosen: Function, original: Function, args: Any, kwargs: Any) -> Any:
-        if self.call == self.plan.details["call"]:
+        if self.call in self.plan.calls:
             self._race(chosen, original, args, kwargs)
         return super().run_call(chosen, original, args, kwargs)
 
@@ -48,7 +49,7 @@ class RaceRecorder(Recorder):
         def run(function: Function) -> None:
             outputs = leaves(function(*args, **kwargs))
             losses = [value.sum() for value in outputs if getattr(value, "requires_grad", False)]
-            if losses and self.plan.details["backward"]:
+            if losses and self.plan.backward:
                 with contextlib.suppress(RuntimeError):  # The graph behind an argument is freed after one pass.
                     torch.autograd.backward(losses)
 
@@ -58,5 +59,5 @@ class RaceRecorder(Recorder):
             torch.set_num_threads(1)
         sides: list[Callable[[], Any]] = [lambda: run(original), lambda: run(chosen)]
         eager, compiled = _fastest(sides, time.process_time if alone else time.perf_counter)
-        self.journal.write("result", eager=eager, compiled=compiled, one_thread=alone)
-        self.journal.stop("raced")
+        self.journal.write(Raced(eager, compiled, alone))
+        self.journal.stop()

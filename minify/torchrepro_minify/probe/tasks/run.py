@@ -7,20 +7,20 @@ import threading
 import traceback
 from typing import NoReturn
 
-from .journal import Journal, flush_streams
-from .plan import PLAN_VARIABLE, Plan
+from ...wire.plan import PLAN_VARIABLE, Plan
+from ...wire.records import Fatal, Imported
+from ..errors import describe_error
+from ..journal import Journal, flush_streams
 
 TASKS = {
-    "script": (".script", "run_script"),
-    "record": (".program", "record_values"),
-    "compare": (".program", "compare_with_eager"),
-    "trace": (".tracing", "trace_script"),
-    "lift": (".lifting.frames", "lift_frames"),
-    "measure": (".script", "report_measurements"),
-    "find_missing": (".script", "find_missing_modules"),
-    "versions": (".script", "print_versions"),
-    "bisect": (".internals.bisector", "bisect"),
-    "replay": (".internals.dumps", "replay_dump"),
+    "script": ("..launch.script", "run_script"),
+    "variables": (".values", "record_variables"),
+    "expressions": (".values", "record_expressions"),
+    "lift": (".lifting", "lift_frames"),
+    "installed": (".environment", "find_installed"),
+    "versions": (".environment", "collect_versions"),
+    "bisect": (".bisecting", "bisect"),
+    "replay": (".replaying", "replay_dump"),
 }
 
 
@@ -41,12 +41,10 @@ def run_and_exit(plan_path: str) -> NoReturn:
         if not isinstance(stop.code, int | None):
             print(stop.code, file=sys.stderr)
     except BaseException as error:
-        from .errors import describe_error
-
         status = 1
-        Journal(plan.folder).write("fatal", error=describe_error(error))
+        Journal(plan.folder).write(Fatal(describe_error(error)))
         traceback.print_exc()
-    Journal(plan.folder).write("imported", modules=[name for name in list(sys.modules) if name not in known])
+    Journal(plan.folder).write(Imported([name for name in list(sys.modules) if name not in known]))
     if status == 0 and os.getpid() == pid:
         _wait_for_the_rest()
     flush_streams()

@@ -1,62 +1,57 @@
-"""Tasks on a candidate of the graph route: a file that defines `fn`, `calls()` and `contexts()`."""
+"""Eager runs of a candidate that tell the passes what its variables and expressions held."""
 
 import contextlib
+from dataclasses import replace
 from typing import Any
 
-from .internals import graphs
-from .journal import Journal
-from .numerics.compare import compare
-from .numerics.sides import Call
-from .plan import Plan
-from .script import run_script
-from .tensors import Keeper
+from ...wire.graphs import StoredValue
+from ...wire.plan import Plan
+from ...wire.records import Expressions, Variables
+from ..internals import graphs
+from ..journal import Journal
+from ..launch.script import run_script
+from ..lifting.literals import NoLiteralError, literal
+from ..printing.tensors import Keeper
+
+_MAX_LITERAL = 300
 
 
-def _enter(stack: contextlib.ExitStack, names: dict[str, Any]) -> None:
-    for context in names["contexts"]():
-        stack.enter_context(context)
-
-
-def record_values(plan: Plan) -> None:
-    """Run each call in eager, and describe every variable at the moment it is made."""
+def record_variables(plan: Plan) -> None:
+    """For a graph candidate: a file that defines `fn`, `calls()` and `contexts()`, and calls `note` after each step."""
     keeper = Keeper(plan.values)
-    calls: list[dict[str, Any]] = []
+    calls: list[dict[str, StoredValue]] = []
 
     def note(name: str, value: Any) -> None:
-        if graphs.is_plain_tensor(value):
-            calls[-1][name] = {**keeper.describe(value), "storage": 0, "offset": 0, "leaf": True}
-        elif type(value) in (bool, int, float):
-            calls[-1][name] = keeper.describe(value)
+        if graphs.is_plain_tensor(value) or type(value) in (bool, int, float):
+            calls[-1][name] = replace(keeper.describe(value), storage=0, offset=0, leaf=True)
 
-    names = run_script(plan, {"note": note})
+    names, raised = run_script(plan, {"note": note}), False
     for arguments in names["calls"]():
         calls.append({})
         with contextlib.ExitStack() as stack:
-            _enter(stack, names)
-            names["fn"](*arguments)
-    Journal(plan.folder).write("result", calls=calls)
+            for context in names["contexts"]():
+                stack.enter_context(context)
+            try:
+                names["fn"](*arguments)
+            except Exception:
+                raised = True
+    Journal(plan.folder).write(Variables(calls, raised))
 
 
-def compare_with_eager(plan: Plan) -> None:
-    """Make every call on both sides, and report the mismatches of the last."""
-    names = run_script(plan)
-    compiled = names["compile_fn"]()
-    for arguments in names["calls"]():
-        with contextlib.ExitStack() as stack:
-            _enter(stack, names)
-            outputs = range(plan.details["outputs"]) if plan.details["backward"] else ()
-            call = Call(arguments, None, outputs, summed=plan.details["backward"] == "sum")
-            found = compare(call, names["fn"], _marking(compiled, plan.details["dynamic"]))
-    Journal(plan.folder).write("result", mismatches=found.mismatches)
+def record_expressions(plan: Plan) -> None:
+    """For a source candidate whose expressions the controller has wrapped as `_note_(NUMBER, expression)`."""
+    values: dict[int, str | None] = {}
 
+    def note(number: int, value: Any) -> Any:
+        if number not in values:
+            try:
+                text = literal(value)
+                values[number] = text if len(text) <= _MAX_LITERAL else None
+            except (NoLiteralError, RecursionError, RuntimeError, AttributeError):  # Some are only half built.
+                values[number] = None
+        return value
 
-def _marking(compiled: Any, dynamic: list[list[int]]) -> Any:
-    """Marks are attributes of a tensor, which its copies lack."""
-
-    def call(*arguments: Any) -> Any:
-        for value, dims in zip(arguments, dynamic, strict=True):
-            for dim in dims:
-                graphs.mark_dynamic(value, dim)
-        return compiled(*arguments)
-
-    return call
+    try:
+        run_script(plan, {"_note_": note})
+    finally:  # The fault may be that only eager raises.
+        Journal(plan.folder).write(Expressions(values))

@@ -13,17 +13,19 @@ from typing import Any
 
 import torch
 
-from .. import session
-from ..attach import attach
-from ..capture import ambient_contexts
+from ...wire.plan import Plan
+from ...wire.records import Lift, Lifted, LiftedCall
+from .. import FOLDER
 from ..journal import Journal
-from ..plan import Plan
-from ..script import run_script
-from .copier import Copier, Coverage
-from .literals import NoLiteralError
-from .sources import definition_of, statement_at
+from ..launch import session
+from ..launch.attach import attach
+from ..launch.script import run_script
+from ..lifting.copier import Copier, Coverage
+from ..lifting.literals import NoLiteralError
+from ..lifting.sources import definition_of, statement_at
+from ..printing.capture import ambient_contexts
 
-_NOT_COPIED = (str(Path(torch.__file__).parent), str(Path(__file__).parent.parent))
+_NOT_COPIED = (str(Path(torch.__file__).parent), FOLDER)
 _Tracer = Callable[[FrameType, str, Any], Any]
 
 
@@ -33,7 +35,7 @@ class _Lift:
     def __init__(self, coverage: Coverage) -> None:
         self.copier = Copier(coverage)
         self.function = ""
-        self.calls: list[dict[str, Any]] = []
+        self.calls: list[LiftedCall] = []
         self.last_call = 0
         self.failed = False
 
@@ -46,7 +48,7 @@ class _Lift:
         except (NoLiteralError, RecursionError):
             self.failed = True
             return
-        self.calls.append({"setup": self.copier.take(), "arguments": arguments, "contexts": ambient_contexts()})
+        self.calls.append(LiftedCall(self.copier.take(), arguments, ambient_contexts()))
 
     def from_statement(self, frame: FrameType, line: int) -> list[str]:
         statement = statement_at(frame.f_code.co_filename, line)
@@ -131,7 +133,7 @@ def _coverage_tracer(found: dict[str, set[Any]]) -> _Tracer:
     return trace
 
 
-def _lifting_tracer(lifts: dict[str, _Lift], stack: list[list[Any]], coverage: Coverage, call: int) -> _Tracer:
+def _lifting_tracer(lifts: dict[str, _Lift], stack: list[tuple[str, int]], coverage: Coverage, call: int) -> _Tracer:
     def lift(name: str) -> _Lift:
         return lifts.setdefault(name, _Lift(coverage))
 
@@ -143,7 +145,7 @@ def _lifting_tracer(lifts: dict[str, _Lift], stack: list[list[Any]], coverage: C
             lift("call").add(call, lambda: lift("call").from_frame(frame))
         depths = [
             depth
-            for depth, (file, line, *_) in enumerate(reversed(stack))
+            for depth, (file, line) in enumerate(reversed(stack))
             if file == code.co_filename and any(line == number for *_, number in code.co_lines())
         ]
         for depth in depths:
@@ -161,7 +163,7 @@ def _lifting_tracer(lifts: dict[str, _Lift], stack: list[list[Any]], coverage: C
 
 def lift_frames(plan: Plan) -> None:
     attach(plan)
-    recorder, journal, known = session.recorder, Journal(plan.folder), plan.details.get("coverage")
+    recorder, journal, known = session.recorder, Journal(plan.folder), plan.coverage
     assert recorder is not None
     found: dict[str, set[Any]] = {"lines": set(), "functions": set(), "names": set()}
     lifts: dict[str, _Lift] = {}
@@ -169,23 +171,20 @@ def lift_frames(plan: Plan) -> None:
         frozenset(map(tuple, known["lines"])), frozenset(map(tuple, known["functions"])), frozenset(known["names"])
     )
 
-    def around(_original: Any, proceed: Callable[[], Any]) -> Any:
-        if recorder.call not in plan.details["calls"]:
+    def around(proceed: Callable[[], Any]) -> Any:
+        if recorder.call not in plan.calls:
             return proceed()
-        stack = plan.details["stack"]
-        sys.settrace(_lifting_tracer(lifts, stack, coverage, recorder.call) if coverage else _coverage_tracer(found))
+        sys.settrace(
+            _lifting_tracer(lifts, plan.stack, coverage, recorder.call) if coverage else _coverage_tracer(found)
+        )
         try:
             return proceed()
         finally:
             sys.settrace(None)
-            if recorder.call == max(plan.details["calls"]):
-                made = {name: lift for name, lift in lifts.items() if not lift.failed}
-                journal.write(
-                    "result",
-                    coverage={name: sorted(items) for name, items in found.items()},
-                    lifts={name: {"function": lift.function, "calls": lift.calls} for name, lift in made.items()},
-                )
-                journal.stop("lifted")
+            if recorder.call == max(plan.calls):
+                made = {name: Lift(lift.function, lift.calls) for name, lift in lifts.items() if not lift.failed}
+                journal.write(Lifted({name: sorted(items) for name, items in found.items()}, made))
+                journal.stop()
 
     recorder.around_call = around
     run_script(plan)

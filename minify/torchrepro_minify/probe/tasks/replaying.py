@@ -6,10 +6,10 @@ import runpy
 from pathlib import Path
 
 import torch
-from torch._dynamo.debug_utils import InputReader
 
-from ..attach import attach
-from ..plan import Plan
+from ...wire.plan import Plan
+from ..internals.tools import InputReader, stop_dumping
+from ..launch.attach import attach
 
 
 def replay_dump(plan: Plan) -> None:
@@ -19,5 +19,5 @@ def replay_dump(plan: Plan) -> None:
     saved = re.search(r"save_dir=('.*?'|None)", Path(plan.entry).read_text())
     reader = InputReader(save_dir=ast.literal_eval(saved[1]) if saved else None)
     names["load_args"](reader)
-    torch._dynamo.config.repro_after = None
+    stop_dumping()
     torch.compile(names["mod"], backend="eager", fullgraph=True)(*reader.args)

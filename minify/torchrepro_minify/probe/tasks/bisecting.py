@@ -3,11 +3,11 @@
 import os
 import tempfile
 
-from torch._inductor.compiler_bisector import CompilerBisector
-
+from ...wire.plan import Plan
+from ...wire.records import Bisected
+from ..internals.tools import CompilerBisector
 from ..journal import Journal
-from ..plan import Plan
-from ..script import run_script
+from ..launch.script import run_script
 
 
 def bisect(plan: Plan) -> None:
@@ -27,4 +27,4 @@ def bisect(plan: Plan) -> None:
     CompilerBisector.in_process_cache = tempfile.mkdtemp(dir=plan.folder)
     if found := CompilerBisector.do_bisect(passes):
         application = found.debug_info if found.debug_info != found.subsystem else None
-        Journal(plan.folder).write("result", backend=found.backend, subsystem=found.subsystem, application=application)
+        Journal(plan.folder).write(Bisected(found.backend, found.subsystem, application))

@@ -1,0 +1,1 @@
+"""Journals what a script and the compiler do."""
