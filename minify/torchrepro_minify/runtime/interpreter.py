@@ -16,12 +16,13 @@ from typing import Any
 
 from torchrepro_minify import probe
 from torchrepro_minify.contract.errors import BadInputError
-from torchrepro_minify.wire.plan import PLAN_VARIABLE, Plan
+from torchrepro_minify.wire.plan import PLAN_VARIABLE, WITNESS_VARIABLE, Plan
+from torchrepro_minify.wire.records import Imported
 from torchrepro_minify.runtime.progress import Progress
 from torchrepro_minify.runtime.run import Run, read_processes, read_tail
 from torchrepro_minify.runtime.watch import Limits, Watch
 
-BOOT_FOLDER = str(Path(probe.__file__).parent / "boot")
+BOOT_FOLDER = str(Path(probe.FOLDER, "boot"))
 REPRO_NAME = "repro.py"
 _CLEAN_VARIABLES = ("PATH", "HOME", "LD_LIBRARY_PATH", "CXX", "CC", "TMPDIR", "CUDA_HOME", "CUDA_VISIBLE_DEVICES")
 _WARM_LEVELS = ("eager", "aot_eager", "inductor")
@@ -73,7 +74,7 @@ class Interpreter:
             if self._parent is None:
                 with log.open("wb") as errors:
                     self._parent = subprocess.Popen(
-                        [self.python, "-c", "from torchrepro_probe.parent import serve; serve()"],
+                        [self.python, "-c", "from torchrepro_probe.probe.parent import serve; serve()"],
                         stdin=subprocess.PIPE,
                         stdout=subprocess.PIPE,
                         stderr=errors,
@@ -105,7 +106,7 @@ class Interpreter:
 
     def learn_imports(self, run: Run) -> None:
         """Have the parent import what this run loaded of torch and `libraries`, so that no later run pays for it."""
-        loaded = [name for record in run.all("imported") for name in record["modules"]]
+        loaded = [name for record in run.all(Imported) for name in record.modules]
         if self._forks and (modules := [m for m in loaded if m.partition(".")[0] in {"torch", *self.libraries}]):
             self._ask("import", *modules)
             if self.libraries:  # One may have started threads, or touched the GPU.
@@ -141,16 +142,20 @@ class Interpreter:
             plan.save(path := folder / "plan.json")
             if fresh or not (self.facts.forks and self._forks):
                 self.empty_cache(Path(env["TORCHINDUCTOR_CACHE_DIR"]))
-                start = f"from torchrepro_probe.tasks import run_and_exit; run_and_exit({str(path)!r})"
+                start = f"from torchrepro_probe.probe.tasks.run import run_and_exit; run_and_exit({str(path)!r})"
                 variables = self._probe_environment() | env | {PLAN_VARIABLE: str(path)}
                 return self._spawn(["-c", start], folder, folder, variables, limits, self.progress.stop.is_set)
             pid = self._ask("fork", str(path), str(folder / "output"))
             return self._watch(pid, folder, limits, self.progress.stop.is_set, lambda: self._ask("reap", pid))
 
     def run_plainly(self, text: str, limits: Limits, env: Mapping[str, str]) -> Run:
-        """`python repro.py` in an empty folder, with a clean environment, no probe and no cached graph."""
+        """`python repro.py` in an empty folder, with a clean environment and no cached graph.
+
+        Nothing of the probe is loaded but the witness, which notes the error that ends the run.
+        """
         with self._scratch() as folder:
             variables = self.environment | {"TORCHINDUCTOR_CACHE_DIR": str(self.empty_cache(folder / "cache")), **env}
+            variables |= {"PYTHONPATH": BOOT_FOLDER, WITNESS_VARIABLE: str(folder)}
             return self._spawn([REPRO_NAME], _write_alone(folder, text), folder, variables, limits, lambda: False)
 
     def _spawn(
@@ -181,7 +186,8 @@ class Interpreter:
             status = reap()
         output = read_tail(folder / "output") if (folder / "output").exists() else ""
         seconds = time.monotonic() - started
-        return Run(ending, status if ending == "exit" else None, seconds, output, read_processes(folder), watch.stuck)
+        processes = read_processes(folder)
+        return Run(ending, status if ending == "exit" else None, seconds, output, processes, watch.stuck, watch.waited)
 
 
 def _write_alone(folder: Path, text: str) -> Path:

@@ -15,7 +15,7 @@ from torchrepro_minify.wire.plan import Mode, Plan
 from torchrepro_minify.runtime.interpreter import Interpreter
 from torchrepro_minify.runtime.run import Run
 from torchrepro_minify.runtime.watch import Limits
-from torchrepro_minify.candidates.source.registrations import own_namespaces
+from torchrepro_minify.runtime.sources import own_namespaces
 
 _READ_AT_IMPORT = (
     r"TORCH|PYTORCH|INDUCTOR|TRITON|AOT_|ATEN_|OMP_|MKL_|CUDA_|DNNL|ONEDNN|LD_"
@@ -70,10 +70,10 @@ class Observer:
             if time.time() - path.stat().st_mtime < _LINK_SECONDS:
                 path.unlink()
 
-    def _restore(self, mode: Mode) -> None:
+    def _restore(self, cold: bool) -> None:
         """A script that finds its own checkpoint resumes from it.
 
-        A compiled run starts with no cached graph. The other runs reuse its graphs, which are the ones in question.
+        A `cold` run starts with no cached graph. The other runs reuse its graphs, which are the ones in question.
         """
         for path in self._listing():
             if path in self._files or "__pycache__" in path.parts:
@@ -82,15 +82,15 @@ class Observer:
                 shutil.rmtree(path)
             else:
                 path.unlink(missing_ok=True)
-        for name in _GRAPH_CACHES if mode == "compiled" else ():
+        for name in _GRAPH_CACHES if cold else ():
             shutil.rmtree(self._cache / name, ignore_errors=True)
 
-    def run(self, mode: Mode, limits: Limits, log: str | None = None, **changes: Any) -> Run:
-        self._restore(mode)
+    def run(self, mode: Mode, limits: Limits, log: str | None = None, cold: bool = True, **changes: Any) -> Run:
+        self._restore(cold and mode == "compiled")
         project = self.project
         env = {**self._env, **changes.pop("env", {})}
         forks = self._can_fork({name: value for name, value in env.items() if name != "TORCHDYNAMO_DISABLE"})
-        if forks and mode != "eager":
+        if forks and mode not in ("eager", "moved"):
             self.interpreter.warm(
                 "eager" if re.search(r"backend\s*=(?!\s*.inductor)", self.source_text) else "inductor"
             )
@@ -105,7 +105,10 @@ class Observer:
             fake_cuda=self.mapped_from_cuda,
         )
         limits = replace(limits, seconds=max(1, min(limits.seconds, self.progress.left)))
-        run = self.interpreter.run(replace(plan, **self.changes | changes), limits, fresh=not forks)
+        limits = replace(limits, in_proportion=limits.in_proportion and "autotune" not in self.source_text)
+        prelude = "\n".join(part.get("prelude", "") for part in (self.changes, changes))
+        plan = replace(plan, **self.changes | changes | {"prelude": prelude})
+        run = self.interpreter.run(plan, limits, fresh=not forks)
         if run.ending != "exit":
             self._drop_half_built()
         if log:

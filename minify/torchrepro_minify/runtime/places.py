@@ -1,21 +1,36 @@
-"""From the paths in a journal to places in the user's upload."""
+"""From the paths in a journal to places in the user's upload, or in torch."""
 
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from torchrepro_minify.contract.report import Location
-from torchrepro_minify.diagnose.finding import Line
-from torchrepro_minify.diagnose.identity import torch_file
 from torchrepro_minify.intake import Project
+from torchrepro_minify.wire.differences import Site
+from torchrepro_minify.wire.records import Frame
+
+Line = tuple[str, int]
+_TORCH_FILE = re.compile(r"[/\\]torch[/\\]((?:(?![/\\]torch[/\\]).)+\.py)$")
+_PLUMBING = ("_dynamo/eval_frame.py", "nn/modules/module.py", "concurrent", "utils/_contextlib.py", "_dynamo/external")
 
 
-def lines_of(frames: Iterable[Sequence[Any]]) -> list[Line]:
+def torch_file(path: str) -> str | None:
+    match = _TORCH_FILE.search(path)
+    return match[1] if match else None
+
+
+def torch_frames(frames: Iterable[Frame]) -> list[str]:
+    """As `file:function`, without those that every call passes through."""
+    names = [f"{file}:{frame.name}" for frame in frames if (file := torch_file(frame.file))]
+    return [name for name in names if not name.startswith(_PLUMBING)]
+
+
+def lines_of(frames: Iterable[Frame]) -> list[Line]:
     """The frames that are neither torch's nor generated."""
-    return [(frame[0], frame[1]) for frame in frames if not torch_file(frame[0]) and not frame[0].startswith("<")]
+    return [(frame.file, frame.line) for frame in frames if not torch_file(frame.file) and frame.file[:1] != "<"]
 
 
-def innermost(project: Project, *stacks: Sequence[Sequence[Any]]) -> Location | None:
+def innermost(project: Project, *stacks: Sequence[Frame | Site | Line]) -> Location | None:
     """The innermost of the user's lines in the first stack that has one."""
     frames = (frame for stack in stacks for frame in reversed(stack) if not frame[0].startswith("<"))
     return next(filter(None, (project.locate(Path(frame[0]), frame[1] or 1) for frame in frames)), None)

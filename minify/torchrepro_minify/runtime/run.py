@@ -1,17 +1,23 @@
 """What one run left behind."""
 
+import functools
 import json
 import re
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
-Record = dict[str, Any]
-"""A line of a journal. `probe/recorder.py` writes most kinds."""
+from pydantic import TypeAdapter
+
+from torchrepro_minify.wire.records import Frame, Grew, Record, Restarted, Sampled, Stack, Started, Timed, Traced
+
+R = TypeVar("R", bound=Record)
 Ending = Literal["exit", "stopped", "settled", "time", "hang", "memory", "interrupted"]
 """`stopped`: the probe had seen enough. `settled`: nothing new was compiled for a while."""
 _C_FRAME = re.compile(r'File "(.+)", line (\d+) in (.+)')
 _OUTPUT_BYTES = 200_000
+_adapter = functools.cache(TypeAdapter)
 
 
 @dataclass(frozen=True)
@@ -22,49 +28,57 @@ class Position:
     call: int = 0
     graph: int = -1
     run: int = 0
+    ops: int = 0
     since: float = 0
 
     @staticmethod
     def read(path: Path) -> "Position":
         try:
-            phase, call, graph, run, since = path.read_text().split()
-            return Position(phase, int(call), int(graph), int(run), float(since))
+            phase, call, graph, run, ops, since = path.read_text().split()
+            return Position(phase, int(call), int(graph), int(run), int(ops), float(since))
         except (OSError, ValueError):  # Not written yet.
             return Position()
+
+
+def dumped_stacks(dump: str) -> list[Stack]:
+    """From what `faulthandler` wrote."""
+    found = (_C_FRAME.findall(part)[::-1] for part in dump.split("most recent call first")[1:])
+    return [[Frame(file, int(line), name) for file, line, name in stack] for stack in found]
 
 
 @dataclass(frozen=True)
 class Process:
     pid: int = 0
-    records: list[Record] = field(default_factory=list)
+    lines: dict[str, list[Any]] = field(default_factory=dict)
+    """The journal, by kind of record."""
     position: Position = field(default_factory=Position)
     native_dump: str = ""
-    """What `faulthandler` wrote."""
+    _decoded: dict[type, list[Any]] = field(default_factory=dict)
 
-    def all(self, kind: str) -> list[Record]:
-        return [record for record in self.records if record["kind"] == kind]
+    def all(self, kind: type[R]) -> list[R]:
+        if kind not in self._decoded:
+            self._decoded[kind] = [_adapter(kind).validate_python(line) for line in self.lines.get(kind.__name__, ())]
+        return self._decoded[kind]
 
-    def first(self, kind: str) -> Record | None:
+    def first(self, kind: type[R]) -> R | None:
         return next(iter(self.all(kind)), None)
 
     @property
     def name(self) -> str:
-        return str((self.first("process") or {}).get("name", ""))
+        return started.name if (started := self.first(Started)) else ""
 
     @property
     def peak_memory(self) -> int:
-        return max((record["peak"] for record in self.all("memory")), default=0)
+        return max((record.peak for record in self.all(Grew)), default=0)
 
     @property
-    def graphs(self) -> list[Record]:
-        restarted = {record["graph"] for record in self.all("restart")}
-        return [record for record in self.all("graph") if record["graph"] not in restarted]
+    def graphs(self) -> list[Traced]:
+        restarted = {record.graph for record in self.all(Restarted)}
+        return [record for record in self.all(Traced) if record.graph not in restarted]
 
-    def stacks(self) -> list[list[tuple[str, int, str]]]:
-        """Samples of the stack, outermost frame first."""
-        sampled = [[(file, line, name) for file, line, name in record["frames"]] for record in self.all("stack")]
-        dumps = [_C_FRAME.findall(dump)[::-1] for dump in self.native_dump.split("most recent call first")[1:]]
-        return sampled or [[(file, int(line), name) for file, line, name in dump] for dump in dumps]
+    def stacks(self) -> list[Stack]:
+        """Samples of where it was."""
+        return [record.stack for record in self.all(Sampled)] or dumped_stacks(self.native_dump)
 
 
 @dataclass(frozen=True)
@@ -77,16 +91,17 @@ class Run:
     processes: list[Process]
     """By process id, so the script's own comes first."""
     stuck: int = 0
-    """The process that hung."""
+    waited: float = 0
+    """The process that hung, and the seconds that it was allowed."""
 
-    def all(self, kind: str) -> list[Record]:
-        return sorted((r for process in self.processes for r in process.all(kind)), key=lambda record: record["time"])
+    def all(self, kind: type[R]) -> list[R]:
+        return sorted((r for process in self.processes for r in process.all(kind)), key=lambda record: record.time)
 
-    def first(self, kind: str) -> Record | None:
+    def first(self, kind: type[R]) -> R | None:
         return next(iter(self.all(kind)), None)
 
     def owner(self, record: Record) -> Process:
-        return next(process for process in self.processes if any(record is own for own in process.records))
+        return next(process for process in self.processes if any(record is own for own in process.all(type(record))))
 
     def named(self, name: str) -> Process:
         return next((process for process in self.processes if process.name == name), Process())
@@ -98,10 +113,6 @@ class Run:
         return next(stuck, None) or next((process for process in self.processes if process.name), Process())
 
     @property
-    def result(self) -> Record | None:
-        return self.first("result")
-
-    @property
     def passed(self) -> bool:
         return self.ending == "exit" and self.status == 0
 
@@ -110,8 +121,17 @@ class Run:
         return self.ending == "exit" and self.status != 0
 
     @property
+    def calls(self) -> int:
+        return max((process.position.call for process in self.processes), default=0)
+
+    @property
+    def has_returned(self) -> bool:
+        """From at least one compiled call."""
+        return self.first(Timed) is not None
+
+    @property
     def ops(self) -> int:
-        return max((record["ops"] for record in self.all("graph")), default=0)
+        return max((record.ops for record in self.all(Traced)), default=0)
 
 
 def read_processes(folder: Path) -> list[Process]:
@@ -121,10 +141,11 @@ def read_processes(folder: Path) -> list[Process]:
 
 def _read_process(folder: Path, pid: int) -> Process:
     journal, dump = folder / f"{pid}.jsonl", folder / f"{pid}.stack"
+    lines = defaultdict(list)
     # What follows the last newline is nothing, or a record that a kill cut short.
-    lines = journal.read_text().split("\n")[:-1] if journal.exists() else []
-    position = Position.read(folder / f"{pid}.status")
-    return Process(pid, [json.loads(line) for line in lines], position, read_tail(dump) if dump.exists() else "")
+    for line in map(json.loads, journal.read_text().split("\n")[:-1] if journal.exists() else []):
+        lines[line.pop("kind")].append(line)
+    return Process(pid, lines, Position.read(folder / f"{pid}.status"), read_tail(dump) if dump.exists() else "")
 
 
 def read_tail(path: Path) -> str:

@@ -1,65 +1,78 @@
 """The observing runs of one round, each made when a symptom first asks for it."""
 
+from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 from torchrepro_minify.runtime.observer import Observer
 from torchrepro_minify.runtime.run import Run
 from torchrepro_minify.runtime.watch import Limits
+from torchrepro_minify.wire.plan import Mode
 
-_COMPILED_SHARE, _EAGER_SHARE, _SHADOW_SHARE = 0.5, 0.15, 0.3
-_PATIENT_SHARE = 0.06
-_HASTY_SECONDS = 5
+_HASTY_SECONDS, _HASTY_SHARE = 5, 0.02
+_SHARES: dict[Mode, float] = {"compiled": 0.5, "eager": 0.3, "shadow": 0.85, "moved": 0.3}
+"""Of what is left of the budget when the run starts."""
+_PATIENT_SHARE = 0.3
+"""A shadow run must get as far as the compiled one, and it is slower."""
 
 
 class Runs:
     """A hasty round leaves a script a few seconds after its last compilation; most faults show by then.
 
-    Only if that round cuts the script short and finds nothing does a patient round give it its share of the budget.
+    If that round cuts the script short and finds nothing, a patient round spends the rest of the budget on it.
     """
 
     def __init__(self, observer: Observer, patient: bool) -> None:
         self.observer, self.project, self.options = observer, observer.project, observer.options
-        budget = observer.options.budget
-        self._budget = budget
-        self._settle = budget * _PATIENT_SHARE if patient else min(_HASTY_SECONDS, budget * _PATIENT_SHARE / 3)
+        self._settle = None if patient else min(_HASTY_SECONDS, observer.options.budget * _HASTY_SHARE)
         self._defaults = observer.interpreter.facts.defaults
 
-    def run_compiled(self, patience: float, log: str | None = None) -> Run:
-        limits = Limits(self._budget * _COMPILED_SHARE, patience, self._settle)
-        return self.observer.run("compiled", limits, log, defaults=self._defaults)
+    def _seconds(self, mode: Mode) -> float:
+        return _SHARES[mode] * self.observer.progress.left
 
     @cached_property
     def compiled(self) -> Run:
         self.observer.progress.log("Running the script as it is.")
-        return self.run_compiled(self.options.patience, "compiled.log")
+        seconds = self._seconds("compiled") if self._settle else _PATIENT_SHARE * self.observer.progress.left
+        limits = Limits(seconds, self.options.patience, self._settle, in_proportion=True)
+        return self.observer.run("compiled", limits, "compiled.log", defaults=self._defaults)
 
     @property
-    def calls(self) -> int:
-        return max((process.position.call for process in self.compiled.processes), default=0)
+    def is_cut_short(self) -> bool:
+        return self.compiled.ending != "exit"
 
     @property
     def last_call(self) -> int | None:
         """The other runs need go no further than the compiled one."""
-        return None if self.compiled.ending == "exit" and not (self.compiled.failed and self.calls) else self.calls
+        return self.compiled.calls if self.is_cut_short or (self.compiled.failed and self.compiled.calls) else None
 
-    def run_eager(self, log: str | None = None, other_garbage: bool = False) -> Run:
-        seconds = min(self._budget * _EAGER_SHARE, 60 + 10 * self.compiled.seconds)
-        return self.observer.run(
-            "eager", Limits(seconds), log, digests=True, last_call=self.last_call, other_garbage=other_garbage
-        )
+    def again(self, mode: Mode, log: str | None = None, **changes: Any) -> Run:
+        """With digests, and with the graphs that are cached by now."""
+        changes = {"digests": True, "last_call": self.last_call} | changes
+        return self.observer.run(mode, Limits(self._seconds(mode)), log, cold=False, **changes)
 
     @cached_property
     def eager(self) -> Run:
         self.observer.progress.log("Running it with compilation off.")
-        return self.run_eager("eager.log")
+        return self.again("eager", "eager.log")
+
+    @cached_property
+    def disturbed(self) -> Run:
+        """What differs between this and `eager` depends on a clock, on unset memory or on chance."""
+        return self.again("eager", disturbed=True)
+
+    def moved(self, ulps: tuple[int, ...], last_call: int | None) -> Iterator[Run]:
+        self.observer.progress.log("Running it in eager with other rounding.")
+        return (self.again("moved", seed=seed, ulps=step, last_call=last_call) for seed, step in enumerate(ulps))
 
     @cached_property
     def shadow(self) -> Run:
         self.observer.progress.log("Running each compiled graph beside its eager twin.")
-        limits = Limits(self._budget * _SHADOW_SHARE, settle=None if self.compiled.passed else 3 * self._settle)
-        last_call = None if self.compiled.passed else self.calls
+        is_last = self.compiled.ending == "time" and not self._settle
+        limits = Limits(self._seconds("shadow"), settle=3 * self._settle if self._settle and self.is_cut_short else None)
+        last_call = None if self.compiled.passed or is_last else self.compiled.calls
         return self.observer.run(
-            "shadow", limits, "shadow.log", defaults=self._defaults, digests=True, last_call=last_call
+            "shadow", limits, "shadow.log", cold=False, defaults=self._defaults, digests=True, last_call=last_call
         )
 
     def has_run(self, name: str) -> bool:

@@ -10,14 +10,16 @@ from pathlib import Path
 
 import psutil
 
-from torchrepro_minify.probe.journal import SAMPLE_SIGNAL, STOP_FILE
 from torchrepro_minify.runtime.run import Ending, Position
+from torchrepro_minify.wire.plan import SAMPLE_SIGNAL, STOP_FILE
 
 _SURVEY_SECONDS = 0.4
 _SAMPLES, _SAMPLE_SECONDS = 6, 0.25
 _MAX_OUTPUT_BYTES = 64 * 2**20
 _STARVED = 3
 """A process that gets no core is not hung, until this many times the patience has passed."""
+_ALLOWED_SECONDS, _ALLOWED_SHARE, _ALLOWED_PER_OP = 60, 0.25, 0.5
+"""Of the process's own CPU time. The C++ compiler is left out, since it is slow for any graph."""
 
 
 @dataclass(frozen=True)
@@ -28,16 +30,19 @@ class Limits:
     settle: float | None = None
     """End the run once it has made calls for this long without compiling anything."""
     memory: int | None = None
+    in_proportion: bool = False
+    """A compilation out of all proportion to its graph is a hang too: on a slower machine it would be a plain one."""
 
 
 class Watch:
     def __init__(self, pid: int, folder: Path, limits: Limits, interrupted: Callable[[], bool]) -> None:
-        self.stuck = 0
+        self.stuck, self.waited = 0, 0.0
         self._main, self._folder, self._limits, self._interrupted = psutil.Process(pid), folder, limits, interrupted
         self._tree = {pid: self._main}
         self._started = time.monotonic()
         self._last_compile: float | None = None
         self._spells: dict[int, tuple[float, float, float, float]] = {}
+        self._compilations: dict[tuple[int, str, int], float] = {}
 
     def wait(self) -> Ending:
         try:
@@ -102,7 +107,16 @@ class Watch:
             waits = any(_ask(p, lambda p: p.status() == psutil.STATUS_RUNNING) for p in self._tree.values())
             spent += min(now - last_time, max(0, used - last_used)) if waits else now - last_time
         self._spells[pid] = (position.since, spent, used, now)
-        return spent > patience or now - position.since > _STARVED * patience
+        self.waited = patience
+        if spent > patience or now - position.since > _STARVED * patience:
+            return True
+        may_compile = position.phase == "compile" or (position.phase == "backward" and position.run == 0)
+        if not (self._limits.in_proportion and may_compile and position.graph >= 0):
+            return False
+        self.waited = max(_ALLOWED_SECONDS, _ALLOWED_SHARE * patience, _ALLOWED_PER_OP * position.ops)
+        own = _ask(self._tree[pid], lambda p: sum(p.cpu_times()[:2]))
+        started = self._compilations.setdefault((pid, position.phase, position.graph), own)
+        return min(spent, own - started) > self.waited
 
     def _sample(self, pid: int) -> None:
         self.stuck = pid

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from torchrepro_minify.diagnose.digests import Divergence
-from torchrepro_minify.wire.plan import Plan
-from torchrepro_minify.search.loop import OutOfTimeError
-from torchrepro_minify.candidates.text import third_party_imports
 from torchrepro_minify.runtime.interpreter import Interpreter
-from torchrepro_minify.runtime.run import Record, Run
+from torchrepro_minify.runtime.run import Run
+from torchrepro_minify.runtime.sources import third_party_imports
 from torchrepro_minify.runtime.watch import Limits
+from torchrepro_minify.search.loop import OutOfTimeError
+from torchrepro_minify.wire.differences import Difference
+from torchrepro_minify.wire.plan import Plan
 
 EAGER = {"TORCHDYNAMO_DISABLE": "1"}
 _MIN_SECONDS, _MIN_EAGER_SECONDS = 90, 5
@@ -24,10 +24,7 @@ class Evidence:
     """How a candidate showed the failure."""
 
     ops: int = 0
-    mismatch: Record | None = None
-    divergence: Divergence | None = None
-    lines: tuple[int, ...] = ()
-    """The candidate's lines that the error names."""
+    difference: Difference | None = None
 
 
 class Prober:

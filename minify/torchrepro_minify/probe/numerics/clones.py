@@ -6,15 +6,15 @@ from typing import Any
 
 import torch
 
-from ..internals.graphs import is_plain_tensor
+from ..internals.graphs import is_plain_tensor, tangent
 
 _LARGE = 16 * 2**20
 
 
-def clone_arguments(arguments: Sequence[Any], mutated: Collection[int] | None = None) -> list[Any]:
+def clone_arguments(arguments: Sequence[Any], mutated: Collection[int]) -> list[Any]:
     """Given the positions that are `mutated`, large storages that nothing writes to are shared and not copied."""
     keys = {i: value.untyped_storage().data_ptr() for i, value in enumerate(arguments) if is_plain_tensor(value)}
-    written = {key for position, key in keys.items() if mutated is None or position in mutated}
+    written = {key for position, key in keys.items() if position in mutated}
     users = Counter(keys.values())
     storages: dict[int, Any] = {}
     clones: dict[int, Any] = {}
@@ -27,8 +27,28 @@ def clone_arguments(arguments: Sequence[Any], mutated: Collection[int] | None = 
         key, storage = keys[position], value.untyped_storage()
         if key not in storages or key == 0:
             storages[key] = storage.clone() if key in written or storage.nbytes() < _LARGE else storage
-        clones[id(value)] = _rebuild(value, storages[key], must_be_writable=key in written and users[key] == 1)
+        clone = _rebuild(value, storages[key], must_be_writable=key in written and users[key] == 1)
+        clones[id(value)] = with_tangent_of(value, clone)
     return [clones.get(id(value), value) for value in arguments]
+
+
+def with_tangent_of(original: Any, clone: Any) -> Any:
+    if (direction := tangent(original)) is None:
+        return clone
+    return torch.autograd.forward_ad.make_dual(clone, direction.detach().to(clone.dtype, copy=True))
+
+
+def shares_storage(clone: Any, original: Any) -> bool:
+    if not is_plain_tensor(original) or original.numel() == 0:
+        return False
+    return bool(clone.untyped_storage().data_ptr() == original.untyped_storage().data_ptr())
+
+
+def checksum(tensor: Any) -> int:
+    """Of the whole storage. It tells whether compiled code has written to one that was too large to copy."""
+    storage = tensor.untyped_storage()
+    words = torch.empty(0, dtype=torch.int32, device=tensor.device).set_(storage, 0, (storage.nbytes() // 4,))
+    return int(words.sum())
 
 
 def _rebuild(like: Any, storage: Any, must_be_writable: bool) -> Any:

@@ -8,6 +8,7 @@ import torch
 
 from ..internals import dispatch
 from ..internals.graphs import leaves, map_leaves
+from .clones import with_tangent_of
 from .undefined import filled
 
 _HALF = (torch.float16, torch.bfloat16)
@@ -30,7 +31,7 @@ def _converted(value: Any, dtype: Any, copy: bool = False) -> Any:
 def widened(value: Any) -> Any:
     if isinstance(value, torch.Tensor) and value.dtype in _WIDER:
         wide = value.detach().to(_WIDER[value.dtype]).requires_grad_(value.requires_grad)
-        return wide if value.is_leaf else wide.clone()
+        return with_tangent_of(value, wide if value.is_leaf else wide.clone())
     return value
 
 
@@ -57,10 +58,10 @@ class Jitter:
     huge spread would hide real faults. An op is exact if it gives the same at another precision.
     """
 
-    def __init__(self, seed: int, ulps: int, mirrored: bool) -> None:
-        """A run and its `mirrored` twin move each element in opposite directions, so one of them tips any tie."""
-        self._direction = -1 if mirrored else 1
-        self._random = torch.Generator().manual_seed(seed)
+    def __init__(self, seed: int, ulps: int) -> None:
+        """Seeds 2n and 2n + 1 move each element in opposite directions, so one of the two tips any tie."""
+        self._direction = -1 if seed % 2 else 1
+        self._random = torch.Generator().manual_seed(seed // 2 + ulps)
         self._ulps = ulps
 
     def context(self) -> Any:

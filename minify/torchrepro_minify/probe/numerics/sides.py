@@ -7,11 +7,13 @@ from typing import Any
 
 import torch
 
-from ..internals.graphs import leaves
-from .clones import clone_arguments
+from ..internals.graphs import leaves, tangent
+from . import facts as ask
+from .clones import checksum, clone_arguments, shares_storage
 
 Key = tuple[str, int]
-"""`value` and an output's position, or `mutation` or `gradient` and an argument's."""
+"""`value` or `tangent` and an output's position, or `mutation` or `gradient` and an argument's."""
+Results = dict[Key, Any]
 
 
 def random_state() -> list[Any]:
@@ -25,23 +27,23 @@ def set_random_state(state: list[Any]) -> None:
 
 
 @contextlib.contextmanager
-def random_state_kept() -> Iterator[None]:
-    state = random_state()
+def _state_kept() -> Iterator[None]:
+    state, grad = random_state(), torch.is_grad_enabled()
     try:
         yield
     finally:
         set_random_state(state)
+        torch.set_grad_enabled(grad)
 
 
 @dataclass
 class Call:
     arguments: Sequence[Any]
-    mutated: Collection[int] | None = None
-    differentiated: Collection[int] = ()
-    """The outputs that get a cotangent: seeded random values, or ones if `summed`."""
-    summed: bool = False
-    tracked: int | None = None
-    """Gradients are compared for this many of the first arguments."""
+    mutated: Collection[int]
+    tracked: int
+    """This many of the first arguments are passed to the compiled code. It holds the rest itself."""
+    cotangents: dict[int, Any] = field(default_factory=dict)
+    """For each output to differentiate: a tensor, or None for seeded random values."""
     state: list[Any] = field(default_factory=random_state)
     is_random: bool = False
 
@@ -51,48 +53,56 @@ class Call:
         context: Callable[[], Any] = contextlib.nullcontext,
         convert: Callable[[Any], Any] | None = None,
         seed: int | None = None,
-    ) -> dict[Key, Any]:
+        facts: ask.Facts | None = None,
+    ) -> Results:
         """`context` surrounds the function and its backward pass, but not the copying or the cotangents."""
         arguments = clone_arguments(self.arguments, self.mutated)
         copies = [convert(value) for value in arguments] if convert else arguments
+        shared = {i for i, pair in enumerate(zip(arguments, self.arguments, strict=True)) if shares_storage(*pair)}
+        sums = {i: checksum(copies[i]) for i in shared} if facts is not None else {}
         wanted = {i: value for i, value in enumerate(copies[: self.tracked]) if getattr(value, "requires_grad", False)}
         # A write in place moves a tensor's edge, and the gradient of what came in is the one to compare.
-        edges = [torch.autograd.graph.get_gradient_edge(value) for value in wanted.values() if self.differentiated]
-        with random_state_kept():
+        edges = [torch.autograd.graph.get_gradient_edge(value) for value in wanted.values() if self.cotangents]
+        with _state_kept():
             set_random_state(self.state)
             if seed is not None:
                 torch.manual_seed(seed)
             with context():
                 outputs = leaves(function(*copies))
-            self.is_random |= not all(map(torch.equal, random_state(), self.state)) and seed is None
-            found: dict[Key, Any] = {("value", i): _snapshot(value) for i, value in enumerate(outputs)}
-            found |= {("mutation", i): _snapshot(value) for i, value in enumerate(copies) if self._may_change(i, value)}
-            sources = [outputs[i] for i in self.differentiated if getattr(outputs[i], "requires_grad", False)]
-            if sources and edges:
-                gradients = self._gradients(sources, edges, context)
-                for (i, value), gradient in zip(wanted.items(), gradients, strict=True):
-                    found["gradient", i] = torch.zeros_like(value) if gradient is None else gradient
+            drew = seed is None and not all(map(torch.equal, random_state(), self.state))
+            self.is_random |= drew
+            found: Results = {("value", i): _snapshot(value) for i, value in enumerate(outputs)}
+            found |= {("tangent", i): part for i, value in enumerate(outputs) if (part := tangent(value)) is not None}
+            tensors = (i for i, value in enumerate(copies) if isinstance(value, torch.Tensor) and i not in shared)
+            found |= {("mutation", i): _snapshot(copies[i]) for i in tensors}
+            gradients = dict(zip(wanted, self._gradients(outputs, edges, context), strict=False))
+            found |= {("gradient", i): torch.zeros_like(wanted[i]) if g is None else g for i, g in gradients.items()}
+            if facts is not None:
+                facts |= ask.of_outputs(outputs, copies[: self.tracked])
+                facts[ask.DRAWS] = "advances the random generator" if drew else "leaves the random generator alone"
+                for position, before in sums.items():
+                    facts |= ask.of_writing(position, checksum(copies[position]) != before)
+                if self._differentiates_all(outputs, wanted):
+                    for position, gradient in gradients.items():
+                        facts |= ask.of_gradient(position, gradient)
         return found
 
-    def _may_change(self, position: int, value: Any) -> bool:
-        return isinstance(value, torch.Tensor) and (
-            self.mutated is None or position in self.mutated or _is_small(value)
-        )
+    def _differentiates_all(self, outputs: list[Any], wanted: Collection[int]) -> bool:
+        """A compiled graph has one backward pass. For a result that nobody differentiates, it takes zeros."""
+        tracked = {i for i, value in enumerate(outputs) if getattr(value, "requires_grad", False)}
+        return tracked <= set(self.cotangents) and not set(wanted) & set(self.mutated)
 
-    def _gradients(self, sources: list[Any], edges: list[Any], context: Callable[[], Any]) -> Any:
+    def _gradients(self, outputs: list[Any], edges: list[Any], context: Callable[[], Any]) -> Any:
+        given = {i: value for i, value in sorted(self.cotangents.items()) if getattr(outputs[i], "requires_grad", False)}
+        if not given or not edges:
+            return ()
         generator = torch.Generator().manual_seed(0)
-        cotangents = [
-            torch.ones_like(source)
-            if self.summed
-            else torch.randn(source.shape, generator=generator, dtype=torch.float32, device="cpu").to(source)
-            for source in sources
-        ]
+        for position, value in given.items():
+            if value is None:
+                value = torch.randn(outputs[position].shape, generator=generator, dtype=torch.float32, device="cpu")
+            given[position] = value.to(outputs[position])
         with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False), context():
-            return torch.autograd.grad(sources, edges, cotangents, allow_unused=True)
-
-
-def _is_small(tensor: Any) -> bool:
-    return bool(tensor.numel() <= 2**16)
+            return torch.autograd.grad([outputs[i] for i in given], edges, list(given.values()), allow_unused=True)
 
 
 def _snapshot(value: Any) -> Any:

@@ -12,7 +12,7 @@ import torch
 
 from ..internals import dispatch
 from ..internals.graphs import is_plain_tensor
-from .sides import Call, Key
+from .sides import Call, Results
 
 _FILLS = (math.nan, 3e4, -3e4)
 
@@ -48,7 +48,7 @@ def _alike(*values: Any) -> bool:
     return all(map(is_plain_tensor, values)) and len({(value.shape, value.dtype) for value in values}) == 1
 
 
-def blank_what_is_undefined(call: Call, eager: Callable[..., Any], *sides: dict[Key, Any]) -> bool:
+def blank_what_is_undefined(call: Call, eager: Callable[..., Any], *sides: Results) -> bool:
     """Give each element that changes with the fill one value on every side: eager's, with empty memory at 0.
 
     False if the call leaves nothing undefined, and so the sides are as they were.

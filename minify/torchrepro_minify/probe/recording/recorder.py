@@ -6,24 +6,26 @@ import os
 import resource
 import sys
 import threading
-import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from time import monotonic, perf_counter
 from typing import Any
 
 import torch
 
-from .capture import Capture
+from ...wire import records
+from ...wire.graphs import StoredGraph
+from ...wire.plan import Plan
+from ..errors import caller_stack, describe_error
+from ..internals import failures, graphs, hooks, settings
+from ..internals.hooks import Function
+from ..journal import Journal
+from ..lifting.arguments import compile_arguments
+from ..printing.capture import Capture
+from ..printing.printer import count_ops
+from ..printing.tensors import Keeper
 from .digest import Digester
-from .errors import describe_error
-from .internals import failures, graphs, hooks, settings
-from .internals.hooks import Function
-from .journal import Journal
-from .lifting.arguments import compile_arguments
-from .plan import Plan
-from .printer import count_ops
-from .tensors import Keeper
 
 _MAX_ERRORS = 20
 _STORM = 16
@@ -35,8 +37,12 @@ _NOTABLE_GROWTH = 128 * 2**20
 @dataclass
 class Graph:
     number: int
-    capture: Capture | None
+    ops: int
+    capture: Capture | None = None
     runs: int = 0
+
+
+_NO_GRAPH = Graph(-1, 0)
 
 
 def peak_memory() -> int:
@@ -50,22 +56,20 @@ def function_name(function: Any) -> str:
 
 
 class Recorder:
-    """A *call* is an outermost call of a compiled function, counted from 1."""
-
     def __init__(self, plan: Plan, journal: Journal) -> None:
         self.plan, self.journal = plan, journal
         self.keeper = Keeper(plan.values)
         self.digester = Digester(plan.root, journal) if plan.digests else None
         self.call = 0
-        self.around_call: Callable[[Function, Callable[[], Any]], Any] = lambda _original, proceed: proceed()
+        self.around_call: Callable[[Callable[[], Any]], Any] = lambda proceed: proceed()
+        self._compiles_nothing = plan.mode in ("eager", "moved")
         self._inside = threading.local()
         self._where = ("script", -1, 0)
-        self._since = time.monotonic()
+        self._since = monotonic()
         self._arguments: dict[str, Any] = {}
-        self._frame: dict[str, Any] = {}
+        self._compilation = records.Compilation("", "", 0, 0, 0)
         self._scope: dict[str, Any] = {}
-        self._code: Any = None
-        self._captures: dict[Any, list[Capture]] = defaultdict(list)
+        self._captures: dict[int, list[Capture]] = defaultdict(list)
         self._compiles: Counter[Any] = Counter()
         self._calls: Counter[str] = Counter()
         self._graphs = self._errors = self._builds = self._noted_peak = 0
@@ -77,43 +81,48 @@ class Recorder:
         hooks.watch_calls(self)
         hooks.watch_backward(self)
         hooks.watch_exports(self)
-        if self.plan.mode != "eager":
+        if not self._compiles_nothing:
             hooks.watch_frames(self)
             hooks.watch_graphs(self)
 
-    def finish(self) -> None:
+    def finish(self, script_globals: dict[str, Any] | None = None) -> None:
         if self.call:
             self._note_memory(-1)
+        if self.call and self.digester:
+            self.digester.flush_printed(self.call)
+            if script_globals is not None:
+                self.digester.at_the_end(self.call, script_globals)
 
-    def _move(self, phase: str, graph: int = -1, run: int = 0, restart_clock: bool = True) -> None:
-        self._where = (phase, graph, run)
+    def _move(self, phase: str, graph: Graph = _NO_GRAPH, run: int = 0, restart_clock: bool = True) -> None:
+        self._where = (phase, graph.number, run)
         if restart_clock:
-            self._since = time.monotonic()
-        self.journal.status(phase, self.call, graph, run, self._since)
+            self._since = monotonic()
+        self.journal.status(phase, self.call, graph.number, run, graph.ops, self._since)
 
     def _note_memory(self, graph: int) -> None:
         if (peak := peak_memory() - self._origin) > self._noted_peak + _NOTABLE_GROWTH:
-            self.journal.write("memory", peak=peak, growth=peak - self._noted_peak, graph=graph, call=self.call)
+            self.journal.write(records.Grew(peak, peak - self._noted_peak, graph, self.call))
             self._noted_peak = peak
 
     def _note_error(self, error: Exception) -> None:
         self._errors += 1
         if self._errors <= _MAX_ERRORS:
-            phase, graph, run = self._where
-            place = {"phase": phase, "graph": graph, "run": run, "call": self.call, "built": self._builds > 0}
-            self.journal.write("error", error=describe_error(error), caller=_caller_stack(), **place)
+            described = describe_error(error, on_its_way=True)
+            self.journal.write(records.Raised(described, caller_stack(), *self._where, self.call, self._builds > 0))
         if self.plan.stop_at_error:
-            self.journal.stop("error")
+            self.journal.stop()
 
     def on_note(self, subject: str) -> None:
-        self.journal.write("note", subject=subject)
+        self.journal.write(records.Noted(subject))
 
     def on_compile_requested(self, arguments: dict[str, Any]) -> None:
         off = arguments.get("disable") or "1" in map(os.environ.get, ("TORCHDYNAMO_DISABLE", "TORCH_COMPILE_DISABLE"))
-        self.journal.write("requested", disabled=bool(off), caller=_caller_stack())
+        self.journal.write(records.Requested(bool(off), caller_stack()))
+        if self.digester:
+            self.digester.know_backend(arguments.get("backend"))
 
     def wrap_entry(self, compiled: Function, original: Function, arguments: dict[str, Any]) -> Function:
-        chosen = original if self.plan.mode == "eager" else compiled
+        chosen = original if self._compiles_nothing else compiled
         name, inside = function_name(original), self._inside
 
         def entry(*args: Any, **kwargs: Any) -> Any:
@@ -130,14 +139,18 @@ class Recorder:
 
     def before_call(self) -> None:
         if self.call == 0:
-            process = multiprocessing.current_process().name + os.environ.get("RANK", "")
-            self.journal.write("process", name=process)
+            self.journal.write(records.Started(multiprocessing.current_process().name + os.environ.get("RANK", "")))
+        if self.digester:
+            self.digester.flush_printed(self.call)
         if self.plan.last_call is not None and self.call >= self.plan.last_call:
             self.finish()
-            self.journal.stop("enough")
+            self.journal.stop()
 
     def run_call(self, chosen: Function, original: Function, args: Any, kwargs: Any) -> Any:
-        return self.around_call(original, lambda: chosen(*args, **kwargs))
+        return self.around_call(lambda: chosen(*args, **kwargs))
+
+    def run_backward(self, proceed: Callable[[], Any]) -> Any:
+        return proceed()
 
     def _call(self, name: str, chosen: Function, original: Function, args: Any, kwargs: Any) -> Any:
         self.before_call()
@@ -145,163 +158,152 @@ class Recorder:
         self._calls[name] += 1
         if self._calls[name] == 1:
             transformed, off = hooks.has_transform_active(), hooks.is_switched_off()
-            self.journal.write("function", name=name, transformed=transformed, off=off, caller=_caller_stack())
-        before = self.digester.before(self.call, original) if self.digester else None
-        compiles = self._compiles.total()
-        self._move("call")
-        started = _synchronised_time()
-        try:
-            result = self.run_call(chosen, original, args, kwargs)
-        except Exception as error:
-            self._note_error(error)
-            self._move("script")
-            raise
-        seconds, warming = _synchronised_time() - started, self._compiles.total() > compiles
-        self._move("script")
-        if self._calls[name] <= _TIMED_CALLS or warming:
-            self.journal.write("call", call=self.call, name=name, seconds=seconds, warming=warming)
-        self._note_memory(-1)
-        if self.digester and before is not None:
-            self.digester.after(self.call, "call", before, original, result)
-        return result
+            self.journal.write(records.FirstCall(name, transformed, off, caller_stack()))
+        return self._watched("call", name, original, lambda: self.run_call(chosen, original, args, kwargs))
 
     def on_backward(self, proceed: Callable[[], Any]) -> Any:
         if getattr(self._inside, "call", False) or self.call == 0:
             return proceed()
         self._inside.call = True
-        before = self.digester.before(self.call, None) if self.digester else None
-        builds, spent = self._builds, time.process_time()
-        self._move("backward")
+        try:
+            return self._watched("backward", "", None, lambda: self.run_backward(proceed))
+        finally:
+            self._inside.call = False
+
+    def _watched(self, event: str, name: str, function: Function | None, proceed: Callable[[], Any]) -> Any:
+        before = self.digester.before(self.call, function) if self.digester else {}
+        work = (self._compiles.total(), self._builds)
+        self._move(event)
         started = _synchronised_time()
         try:
             result = proceed()
             seconds = _synchronised_time() - started
         except Exception as error:
             self._note_error(error)
+            if self.digester:
+                self.digester.after(self.call, event, before, function, None, type(error).__name__)
             raise
         finally:
-            self._inside.call = False
             self._move("script")
-        if self.call <= _TIMED_CALLS:
-            warming, own_seconds = self._builds > builds, time.process_time() - spent
-            self.journal.write("backward", call=self.call, seconds=seconds, own_seconds=own_seconds, warming=warming)
-        if self.digester and before is not None:
-            self.digester.after(self.call, "backward", before, None, None)
+        warming = (self._compiles.total(), self._builds) != work
+        if (self._calls[name] or self.call) <= _TIMED_CALLS or warming:
+            self.journal.write(records.Timed(self.call, name, event == "backward", seconds, warming))
+        self._note_memory(-1)
+        if self.digester:
+            self.digester.after(self.call, event, before, function, result if function else None)
         return result
 
     def on_frame(self, code: Any, scope: dict[str, Any], proceed: Callable[[], Any]) -> Any:
-        outer = self._frame, self._scope, self._code
-        place = {"function": code.co_name, "file": code.co_filename, "line": code.co_firstlineno}
-        self._frame, self._scope, self._code = {**place, "code": id(code), "call": self.call}, scope, code
+        outer = self._compilation, self._scope
+        self._compilation = records.Compilation(code.co_name, code.co_filename, code.co_firstlineno, id(code), self.call)
+        self._scope = scope
         self._compiles[code] += 1
         if self.plan.defaults:
             changed = settings.changed(self.plan.defaults, self._arguments.get("dynamic"))
-            self.journal.write("setup", call=self.call, settings=changed, **compile_arguments(self._arguments))
+            self.journal.write(records.Configured(self.call, changed, *compile_arguments(self._arguments)))
         self._move("compile")
-        started, spent = time.monotonic(), time.process_time()
+        started = monotonic()
         try:
-            result = proceed()
+            result = self.digester.unheard(proceed) if self.digester else proceed()
             self._move("call")
         except Exception as error:
-            self._frame |= {"gave_up": f"{type(error).__name__}: {error}"[:2000], "stack": failures.user_stack(error)}
+            self._learn(gave_up=f"{type(error).__name__}: {error}"[:2000], stack=failures.user_stack(error))
             raise
         finally:
-            seconds, own_seconds = time.monotonic() - started, time.process_time() - spent
-            self.journal.write("frame", seconds=seconds, own_seconds=own_seconds, **self._frame)
-            self._frame, self._scope, self._code = outer
+            self.journal.write(replace(self._compilation, seconds=monotonic() - started))
+            self._compilation, self._scope = outer
         if self._compiles[code] >= _STORM:
-            self.journal.stop("recompile storm")
+            self.journal.stop()
         return result
 
+    def _learn(self, **facts: Any) -> None:
+        self._compilation = replace(self._compilation, **facts)
+
     def on_recompile(self, reasons: list[str]) -> None:
-        self._frame["guards"] = reasons
+        self._learn(guards=reasons)
 
     def on_recompile_limit(self) -> None:
-        self._frame["hit_limit"] = True
+        self._learn(hit_limit=True)
 
     def on_build(self) -> None:
         if self.plan.stop_before_build:
-            self.journal.stop("build")
+            self.journal.stop()
         self._builds += 1
 
     def on_graph(self, module: Any, inputs: list[Any], proceed: Callable[[], Function]) -> Function:
-        graph = Graph(self._graphs, None)
+        graph, earlier = Graph(self._graphs, count_ops(module)), self._captures[self._compilation.code]
         self._graphs += 1
         asks = any(map(hooks.asks_whether_compiling, hooks.traced_code()))
-        facts = {"ops": count_ops(module), "broke": graphs.break_reason(module), "asks_whether_compiling": asks}
-        self.journal.write("graph", graph=graph.number, call=self.call, **facts)
+        self.journal.write(records.Traced(graph.number, self.call, graph.ops, graphs.break_reason(module), asks))
         if self.plan.defaults:
-            with self._own_errors_noted():
-                graph.capture = Capture(module, self._scope, list(self._captures[self._code]), self.plan.own_operators)
-            self.keep(graph, inputs, self.keeper)
-        self._move("compile", graph.number, restart_clock=False)
+            with _own_errors_noted():
+                graph.capture = Capture(module, self._scope, list(earlier), self.plan.own_operators)
+            self._keep(graph, inputs, self.keeper)
+        self._move("compile", graph, restart_clock=False)
         try:
             runner = self.compile_graph(graph, module, inputs, proceed)
         except Exception as error:
             if failures.is_restart(error):
-                self.journal.write("restart", graph=graph.number)
+                self.journal.write(records.Restarted(graph.number))
                 self._move("compile", restart_clock=False)
             raise
         self._move("compile", restart_clock=False)
         if graph.capture:
-            self._captures[self._code].append(graph.capture)
+            earlier.append(graph.capture)
         return lambda *args: self._run(graph, runner, args)
 
     def compile_graph(self, graph: Graph, module: Any, inputs: list[Any], proceed: Callable[[], Function]) -> Function:
         return proceed()
 
-    def keep(self, graph: Graph, arguments: Any, keeper: Keeper) -> None:
-        with self._own_errors_noted():
-            if graph.capture and (described := graph.capture.describe(arguments, keeper)):
-                self.journal.write("capture", graph=graph.number, run=graph.runs, program=described)
-
-    @contextlib.contextmanager
-    def _own_errors_noted(self) -> Iterator[None]:
-        """A graph that cannot be captured is left to another route. Raised here, the error would pass for torch's."""
-        try:
-            yield
-        except Exception as error:
-            print(f"torchrepro could not capture a graph: {error!r}", file=sys.stderr)
+    def _keep(self, graph: Graph, arguments: Any, keeper: Keeper) -> None:
+        if program := stored(graph, arguments, keeper):
+            self.journal.write(records.Kept(graph.number, program))
 
     def _run(self, graph: Graph, runner: Function, args: Any) -> Any:
         run = graph.runs
         if self.plan.capture_at == [graph.number, run]:
-            self.keep(graph, args, Keeper(self.plan.values))
-            self.journal.stop("captured")
-        self._move("run", graph.number, run, restart_clock=False)
-        started = time.perf_counter()
-        outputs = runner(*args)
+            self._keep(graph, args, Keeper(self.plan.values))
+            self.journal.stop()
+        self._move("run", graph, run, restart_clock=False)
+        started = perf_counter()
+        outputs = self.digester.unheard(lambda: runner(*args)) if self.digester else runner(*args)
         graph.runs += 1
         if run < 8:
-            self.journal.write("run", graph=graph.number, seconds=time.perf_counter() - started)
+            self.journal.write(records.GraphRan(graph.number, perf_counter() - started))
         self._note_memory(graph.number)
         self._move("call", restart_clock=False)
         if self.plan.mode == "compiled":
-            self._watch_backward(graph.number, run, outputs)
+            self._watch_backward(graph, run, outputs)
         return outputs
 
-    def _watch_backward(self, graph: int, run: int, outputs: Any) -> None:
+    def _watch_backward(self, graph: Graph, run: int, outputs: Any) -> None:
         def begins(_gradients: Any) -> None:
             if run == 0:
-                self.journal.write("differentiated", graph=graph)
+                self.journal.write(records.Differentiated(graph.number))
             self._move("backward", graph, run)
 
         for node in filter(None, {getattr(output, "grad_fn", None) for output in outputs or ()}):
             node.register_prehook(begins)
             if run < 2:
-                node.register_hook(lambda *_gradients: self._note_memory(graph))
+                node.register_hook(lambda *_gradients: self._note_memory(graph.number))
+
+
+def stored(graph: Graph, arguments: Any, keeper: Keeper) -> StoredGraph | None:
+    with _own_errors_noted():
+        return graph.capture.describe(arguments, keeper) if graph.capture else None
+    return None
+
+
+@contextlib.contextmanager
+def _own_errors_noted() -> Iterator[None]:
+    """A graph that cannot be captured is left to another route. Raised here, the error would pass for torch's."""
+    try:
+        yield
+    except Exception as error:
+        print(f"torchrepro could not capture a graph: {error!r}", file=sys.stderr)
 
 
 def _synchronised_time() -> float:
     if torch.cuda.is_initialized():
         torch.cuda.synchronize()
-    return time.perf_counter()
-
-
-def _caller_stack() -> list[list[Any]]:
-    frame: Any = sys._getframe(1)
-    stack = []
-    while frame is not None:
-        stack.append([frame.f_code.co_filename, frame.f_lineno])
-        frame = frame.f_back
-    return stack[::-1]
+    return perf_counter()

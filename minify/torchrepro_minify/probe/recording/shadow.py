@@ -4,30 +4,39 @@ Errors never accumulate this way, so chaotic training raises no alarm, and the f
 """
 
 import contextlib
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import torch
 
-from .capture import ambient_contexts
-from .internals import collectives, graphs, settings
-from .internals.hooks import Function
-from .journal import Journal
-from .numerics.clones import clone_arguments
-from .numerics.compare import compare
-from .numerics.sides import Call
-from .plan import Plan
-from .recorder import Graph, Recorder
-from .tensors import Keeper
+from ...wire.differences import RAISED, Difference
+from ...wire.graphs import StoredGraph
+from ...wire.plan import Plan
+from ...wire.records import Compared, Mismatched, NotCompared
+from ..internals import collectives, graphs, settings
+from ..internals.hooks import Function
+from ..journal import Journal
+from ..numerics.clones import clone_arguments
+from ..numerics.compare import EagerError, Mismatch, compare
+from ..numerics.sides import Call
+from ..printing.capture import ambient_contexts
+from ..printing.tensors import Keeper
+from .reach import Reach, call_site, roots_at_call
+from .recorder import Graph, Recorder, stored
 
-_ALWAYS_CHECKED_RUNS = 300
+_MAX_NAMED = 20_000
+_NO_DUTY = (NotImplementedError, MemoryError, torch.OutOfMemoryError)
+"""Compiled code may do what eager has no kernel or no room for."""
 
 
 @dataclass
 class _Pair:
     graph: Graph
-    eager: Function
+    eager: Any
     compiled: Function
     carrier: Function
     """What the script goes on with: `eager`, but with the real collectives where that has stand-ins."""
@@ -35,9 +44,30 @@ class _Pair:
     """How many of the arguments Dynamo passes. The rest are tensors that the graph holds."""
     mutated: set[int]
     contexts: list[str]
-    numbers: set[tuple[Any, ...]] = field(default_factory=set)
+    has_half_precision: bool
     suspected: bool = False
     broken: bool = False
+
+
+@dataclass
+class _Visit:
+    """One run of a graph. The hooks on its outputs keep it for as long as the script could differentiate them."""
+
+    pair: _Pair
+    call: Call
+    number: int
+    inputs: Sequence[Any]
+    reached: dict[int, Any] = field(default_factory=dict)
+
+
+@dataclass
+class _Found:
+    """Mismatches that wait for the end of the script's call, where their operands have names."""
+
+    visit: _Visit
+    mismatches: list[Mismatch]
+    program: StoredGraph | None
+    outputs: Sequence[Any] = ()
 
 
 def _taking_copies(compiled: Function, held: list[Any], passed: int, mutated: set[int]) -> Function:
@@ -58,111 +88,173 @@ def _taking_copies(compiled: Function, held: list[Any], passed: int, mutated: se
     return run
 
 
+def _raises(call: Call, function: Function) -> bool:
+    try:
+        call.run(function)
+    except Exception:
+        return True
+    return False
+
+
 class ShadowRecorder(Recorder):
     def __init__(self, plan: Plan, journal: Journal) -> None:
         super().__init__(plan, journal)
-        self._waiting: list[tuple[_Pair, Call, int, set[int]]] = []
+        self.keeper = Keeper(plan.values, 0)  # Only a mismatch needs data. Of a compilation, sizes are enough.
+        self._due: list[_Visit] = []
+        self._found: list[_Found] = []
+        self._is_settled = False
         self._with_collectives: Function | None = None
 
     def on_graph(self, module: Any, inputs: list[Any], proceed: Callable[[], Function]) -> Function:
         self._with_collectives = None
         if collectives.talks_to_other_ranks(module):
-            self.journal.write("unchecked", reason="its exchanges with other ranks cannot run twice")
+            self.journal.write(NotCompared(self._graphs, "its exchanges with other ranks cannot run twice"))
             self.on_note("collectives")
-            self._with_collectives = graphs.eager_twin(module)
+            self._with_collectives = graphs.eager_twin(module).forward
             collectives.make_local(module)
         return super().on_graph(module, inputs, proceed)
-
-    def keep(self, graph: Graph, arguments: Any, keeper: Keeper) -> None:
-        """Only a mismatch needs data; from a compilation, the sizes and numbers are enough."""
-        super().keep(graph, arguments, Keeper(self.plan.values, 0) if keeper is self.keeper else keeper)
 
     def compile_graph(self, graph: Graph, module: Any, inputs: list[Any], proceed: Callable[[], Function]) -> Function:
         eager, mutated = graphs.eager_twin(module), graphs.mutated_inputs(module)
         held = [graphs.attribute(module, node) for node in graphs.attribute_nodes(module)]
-        carrier = self._with_collectives or eager
+        carrier = self._with_collectives or eager.forward
         if collectives.talks_to_other_ranks(module):
             return lambda *args: carrier(*args, *held)
-        is_random = graphs.draws_random_numbers(module)
-        if is_random:
+        if is_random := graphs.draws_random_numbers(module):
             self.on_note("random")
-        if any(getattr(graphs.example(n), "dtype", 0) in (torch.float16, torch.bfloat16) for n in module.graph.nodes):
+        dtypes = {getattr(graphs.example(node), "dtype", None) for node in module.graph.nodes}
+        if is_half := bool(dtypes & {torch.float16, torch.bfloat16}):
             self.on_note("half")
         # This setting skips a compiler pass, and so would hide that pass's faults in graphs that do not need it.
         with settings.comparable_randomness() if is_random else contextlib.nullcontext():
             compiled = _taking_copies(proceed(), held, len(inputs), mutated)
-        pair = _Pair(graph, eager, compiled, carrier, len(inputs), mutated, ambient_contexts())
+        pair = _Pair(graph, eager, compiled, carrier, len(inputs), mutated, ambient_contexts(), is_half)
         return lambda *args: self._run_both(pair, (*args, *held))
 
-    def _is_due(self, pair: _Pair, args: Any) -> bool:
-        numbers = tuple(_number(value) for value in args)
-        is_new = numbers not in pair.numbers
-        pair.numbers.add(numbers)
-        run = pair.graph.runs
-        return not pair.broken and (is_new or run < _ALWAYS_CHECKED_RUNS or run % (run // 50) == 0)
-
     def _run_both(self, pair: _Pair, args: Any) -> Any:
-        if not self._is_due(pair, args):
+        if pair.broken or self._is_settled:
             return pair.carrier(*args)
-        call = Call(clone_arguments(args, pair.mutated), pair.mutated, tracked=pair.passed)
-        self._check(pair, call, self.call)
+        visit = _Visit(pair, Call(clone_arguments(args, pair.mutated), pair.mutated, pair.passed), self.call, args)
+        try:
+            found = self._check(visit)
+        except EagerError as error:
+            return self._after_eager_raised(visit, error)
         outputs = pair.carrier(*args)
-        reached: set[int] = set()
+        if found:
+            found.outputs = graphs.leaves(outputs)
         for position, output in enumerate(graphs.leaves(outputs)):
             if getattr(output, "grad_fn", None) is not None:
-                output.register_hook(lambda _gradient, position=position: reached.add(position))
-        if any(getattr(output, "requires_grad", False) for output in graphs.leaves(outputs)):
-            self._waiting = [*self._waiting[-63:], (pair, call, self.call, reached)]
+                output.register_hook(partial(self._reach, visit, position))
         return outputs
+
+    def _after_eager_raised(self, visit: _Visit, on_copies: EagerError) -> Any:
+        pair = visit.pair
+        try:
+            outputs = pair.carrier(*visit.inputs)
+        except Exception as error:
+            is_owed = not isinstance(error, _NO_DUTY) and _raises(visit.call, graphs.without_dead_code(pair.eager))
+            if is_owed and not _raises(visit.call, pair.compiled):
+                first_line = str(error).partition("\n")[0][:200]
+                detail = f"eager raises {type(error).__name__} ({first_line})"
+                self._hold(visit, [Mismatch(Difference("error", detail, math.inf), RAISED, ())])
+            raise
+        self._give_up(pair, on_copies)
+        return outputs
+
+    def _reach(self, visit: _Visit, position: int, gradient: Any) -> None:
+        if not visit.reached:
+            self._due.append(visit)
+        visit.reached[position] = gradient.detach().clone() if self.plan.sought and gradient is not None else None
+
+    def run_call(self, chosen: Function, original: Function, args: Any, kwargs: Any) -> Any:
+        result = None
+        try:
+            result = super().run_call(chosen, original, args, kwargs)
+            return result
+        finally:
+            self._check_gradients()
+            self._report(original, result)
 
     def on_backward(self, proceed: Callable[[], Any]) -> Any:
         result = super().on_backward(proceed)
         if not getattr(self._inside, "call", False):
             self._check_gradients()
+            self._report(None, None)
         return result
 
-    def before_call(self) -> None:
+    def finish(self, script_globals: dict[str, Any] | None = None) -> None:
         self._check_gradients()
-        super().before_call()
-
-    def finish(self) -> None:
-        self._check_gradients()
-        super().finish()
+        self._report(None, None)
+        super().finish(script_globals)
 
     def _check_gradients(self) -> None:
         """Only for the outputs that the script has really differentiated."""
-        due = [entry for entry in self._waiting if entry[3]]
-        self._waiting = [entry for entry in self._waiting if not entry[3]]
+        due, self._due = self._due, []
         was_inside, self._inside.call = getattr(self._inside, "call", False), True
-        for pair, call, number, reached in due:
-            call.differentiated = sorted(reached)
+        for visit in due:
+            visit.call.cotangents, visit.reached = visit.reached, {}
             with contextlib.ExitStack() as stack:
-                for block in ("torch.enable_grad()", *pair.contexts):
+                for block in ("torch.enable_grad()", *visit.pair.contexts):
                     stack.enter_context(eval(block, {"torch": torch}))
-                self._check(pair, call, number)
+                try:
+                    self._check(visit)
+                except EagerError as error:
+                    self._give_up(visit.pair, error)
         self._inside.call = was_inside
 
-    def _check(self, pair: _Pair, call: Call, number: int) -> None:
+    def _give_up(self, pair: _Pair, error: Exception) -> None:
+        """Copies are not the real arguments, so an error on them proves nothing, for or against the compiler."""
+        pair.broken = True
+        self.journal.write(NotCompared(pair.graph.number, f"comparing it raised {error}"[:300]))
+
+    def _check(self, visit: _Visit) -> _Found | None:
+        pair = visit.pair
+        if pair.broken or self._is_settled:
+            return None
         try:
-            found = compare(call, pair.eager, pair.compiled)
-        except Exception as error:  # Copies are not the real arguments, so this proves nothing against the compiler.
-            pair.broken = True
-            self.journal.write("unchecked", reason=f"{type(error).__name__}: {error}"[:300])
+            result = compare(visit.call, pair.eager.forward, pair.compiled, pair.has_half_precision)
+        except EagerError:
+            raise
+        except Exception as error:
+            self._give_up(pair, RuntimeError(f"{type(error).__name__}: {error}"))
+            return None
+        self.journal.write(Compared(visit.number, result.error, result.noise, sorted(result.excuses)))
+        return self._hold(visit, result.mismatches)
+
+    def _hold(self, visit: _Visit, mismatches: list[Mismatch]) -> _Found | None:
+        sought = [item for item in mismatches if item.difference.aspect in self.plan.sought or not self.plan.sought]
+        certain = [item for item in sought if not item.difference.may_be_random]
+        if not certain and (not sought or visit.pair.suspected):
+            return None
+        visit.pair.suspected, self._is_settled = True, bool(certain)
+        program = stored(visit.pair.graph, visit.call.arguments, Keeper(self.plan.values))
+        self._found.append(_Found(visit, certain or sought, program))
+        return self._found[-1]
+
+    def _report(self, function: Function | None, result: Any) -> None:
+        if not self._found:
             return
-        self.journal.write("compared", call=number, error=found.error, noise=found.noise, excuses=sorted(found.excuses))
-        certain = [mismatch for mismatch in found.mismatches if not mismatch["may_be_random"]]
-        if certain or (found.mismatches and not pair.suspected):
-            pair.suspected = True
-            self.keep(pair.graph, call.arguments, Keeper(self.plan.values))
-            place = {"graph": pair.graph.number, "run": pair.graph.runs, "call": number}
-            mismatch = (certain or found.mismatches)[0]
-            self.journal.write("mismatch", mismatch=mismatch, differentiated=list(call.differentiated), **place)
-        if certain:
-            self.journal.stop("mismatch")
+        reachable = Reach(self.plan.root, _MAX_NAMED).walk(roots_at_call(function, result))
+        names = {id(value): path for path, value in reversed(list(itertools.islice(reachable, _MAX_NAMED)))}
+        for found in self._found:
+            differences = [_named(item, found, names) for item in found.mismatches]
+            self.journal.write(Mismatched(differences, found.program, sorted(found.visit.call.cotangents)))
+        self._found.clear()
+        if self._is_settled:
+            self.journal.stop()
 
 
-def _number(value: Any) -> Any:
-    """Dynamo passes a Python float as a float64 tensor with no dimensions."""
-    if isinstance(value, torch.Tensor):
-        return value.item() if value.dim() == 0 and value.dtype == torch.float64 and value.is_cpu else None
-    return value if isinstance(value, int | float) else None
+def _named(mismatch: Mismatch, found: _Found, names: dict[int, str]) -> Difference:
+    visit = found.visit
+    values = {"input": visit.inputs, "output": found.outputs}
+    operands = [values[part][position] if values[part] else ... for part, position in mismatch.operands]
+    is_kept = ".grad" not in mismatch.template or all(getattr(value, "is_leaf", False) for value in operands)
+    is_named = is_kept and all(id(value) in names and value is not ... for value in operands)
+    return replace(
+        mismatch.difference,
+        subject=mismatch.template.format(*(names[id(value)] for value in operands)) if is_named else "",
+        site=call_site(),
+        call=visit.number,
+        in_backward=bool(visit.call.cotangents),
+        is_random=visit.call.is_random,
+    )
