@@ -3,15 +3,16 @@
 import ast
 import re
 import subprocess
-import sys
 
 from ruff.__main__ import find_ruff_bin  # type: ignore[import-untyped]
 
 _MODULES = (
-    "base64", "collections", "dataclasses", "enum", "faulthandler", "functools", "math", "operator", "random",
-    "resource", "sys", "time", "types", "zlib", "torch",
+    "base64", "collections", "contextlib", "dataclasses", "enum", "faulthandler", "functools", "io", "math",
+    "operator", "random", "resource", "sys", "time", "types", "zlib", "torch",
 )  # fmt: skip
 _IMPORTS = {name: f"import {name}" for name in _MODULES} | {"F": "import torch.nn.functional as F"}
+_UNLOADED = ("torch._inductor.config", "torch.fx.experimental._config")
+"""`import torch` leaves these out."""
 _FORMAT = ("--isolated", "--no-cache", "--quiet", "--stdin-filename", "repro.py", "-")
 _WIDTH, _WIDEST, _MAX_LINES = 100, 320, 100
 _DRAWS = re.compile(
@@ -44,10 +45,7 @@ def with_imports(text: str) -> str:
     tree = ast.parse(text)
     missing = used_names(tree) - bound_names(tree)
     lines = [statement for name, statement in _IMPORTS.items() if name in missing]
-    lines += ["import torch._inductor.config"] * ("torch._inductor.config." in text and "import torch._ind" not in text)
-    lines += ["import torch.fx.experimental._config"] * (
-        "fx.experimental._config." in text and "import torch.fx" not in text
-    )
+    lines += [f"import {module}" for module in _UNLOADED if f"{module}." in text and f"import {module}" not in text]
     return "\n".join([*lines, text])
 
 
@@ -81,8 +79,3 @@ def count_lines(text: str) -> int:
     return sum(bool(line.strip()) and not line.lstrip().startswith("#") for line in text.splitlines())
 
 
-def third_party_imports(text: str) -> list[str]:
-    nodes = list(ast.walk(ast.parse(text)))
-    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    names += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
-    return sorted({name.partition(".")[0] for name in names} - sys.stdlib_module_names - {"torch", ""})

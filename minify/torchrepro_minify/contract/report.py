@@ -18,8 +18,11 @@ Verdict = Literal[
     "inconclusive",
 ]
 Stage = Literal["dynamo", "aot_autograd", "inductor"]
+FrontendName = Literal["compile", "export", "aoti"]
+FrontendStage = Literal["export", "decompose", "serialize", "aoti"]
 Blame = Literal["torch", "limitation", "usage"]
 Channel = Literal["value", "dtype", "shape", "gradient", "mutation", "state"]
+Aspect = Literal[Channel, "aliasing", "type", "error"]
 Result = Literal["fails", "passes", "differs", "unknown"]
 """`fails`: the same failure. `differs`: another failure. `unknown`: it could not be run to the end."""
 
@@ -63,6 +66,8 @@ class Comparison(Part):
 class Accuracy(Comparison):
     channel: Channel
     detail: str
+    aspect: Aspect | None = None
+    """The channel by its own name. For those that `Channel` lacks, `channel` is `state`."""
 
 
 class Repro(Part):
@@ -108,6 +113,11 @@ class Difference(Part):
     confirm: str
 
 
+class Unchecked(Part):
+    what: str
+    why: str
+
+
 class Checked(Part):
     calls: int
     compared: int
@@ -115,6 +125,7 @@ class Checked(Part):
     cut_short: bool
     differences: list[Difference] = []
     history: list[Comparison] = []
+    unchecked: list[Unchecked] = []
 
 
 class Timing(Part):
@@ -192,6 +203,8 @@ class Report(Part):
     format: Literal[1] = 1
     verdict: Verdict
     stage: Stage | None = None
+    frontend: FrontendName = "compile"
+    frontend_stage: FrontendStage | None = None
     blame: Blame | None = None
     summary: str
     title: str = ""

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-RESULT, RAISED, RANDOM = "RESULT", "RAISED", "RANDOM"
-"""As subjects: the call's result, whether it raised, and the state of the random streams."""
+RESULT, RAISED, PRINTED, RANDOM = "RESULT", "RAISED", "PRINTED", "RANDOM"
+"""As subjects: the call's result, whether it raised, the script's output, and the state of the random streams."""
 BACKENDS_OWN = "BACKEND:"
 """Starts the name of a value that the script's own backend may change, and eager therefore would not."""
 Aspect = Literal["value", "dtype", "shape", "gradient", "mutation", "aliasing", "type", "state", "error"]

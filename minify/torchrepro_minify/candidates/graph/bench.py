@@ -1,51 +1,42 @@
-"""Runs programs: in eager to record their values, and compiled to look for the failure."""
+"""Runs programs in eager, to record what their variables hold."""
 
-from torchrepro_minify.diagnose.finding import Failure
+from collections.abc import Callable
+from dataclasses import dataclass
+
 from torchrepro_minify.candidates.graph.data import DataStore
 from torchrepro_minify.candidates.graph.edits import ranged
 from torchrepro_minify.candidates.graph.program import Program, Tensor, Value, Values, value_from
-from torchrepro_minify.candidates.graph.render import Renderer
+from torchrepro_minify.candidates.graph.render import GraphSketch
+from torchrepro_minify.search.prober import EAGER, Prober
+from torchrepro_minify.wire.graphs import StoredValue
 from torchrepro_minify.wire.plan import Plan
-from torchrepro_minify.reduce.oracles import ORACLES
-from torchrepro_minify.search.prober import EAGER, Evidence, Prober
-from torchrepro_minify.runtime.run import Record
+from torchrepro_minify.wire.records import Variables
 
 
+@dataclass(frozen=True)
 class Bench:
-    def __init__(self, prober: Prober, failure: Failure) -> None:
-        self.prober, self.failure = prober, failure
-        self.store = DataStore(prober.interpreter.values)
+    prober: Prober
+    spell: Callable[[Program], str]
+    """The front end's expression for the compiled `fn`."""
+    keeps_data: bool = True
+    eager_raises: bool = False
+    """The fault is that only eager raises, so a program's values end where it does."""
+
+    @property
+    def store(self) -> DataStore:
+        return DataStore(self.prober.interpreter.values)
+
+    def sketch(self, program: Program, final: bool = False) -> GraphSketch:
+        return GraphSketch(program, self.store, self.spell, final)
 
     def values(self, program: Program) -> Values | None:
         """None if the program fails in eager."""
-        text = Renderer(program, self.store).for_probe(noting=True)
-        result = self.prober.eager(text, Plan(task="record", env=EAGER)).result
-        return [{name: self._value(v) for name, v in call.items()} for call in result["calls"]] if result else None
-
-    def _value(self, record: Record) -> Value:
-        """A search of costly probes may end before it tries other values, and such faults hardly depend on them."""
-        value = value_from(record)
-        return ranged(value) if isinstance(value, Tensor) and self.failure.kind in ("hang", "slow", "memory") else value
-
-    def mismatches(self, program: Program) -> list[Record]:
-        renderer = Renderer(program, self.store)
-        if not self.prober.eager(renderer.repro(self.failure)).passed:
-            return []
-        is_single = len(program.calls) == 1
-        dynamic = [value.dynamic if isinstance(value, Tensor) and is_single else () for value in program.calls[-1]]
-        details = {"outputs": len(program.outputs), "backward": program.backward, "dynamic": dynamic}
-        result = self.prober.compiled(renderer.for_probe(noting=False), Plan(task="compare", details=details)).result
-        return [item for item in result["mismatches"] if not item["may_be_random"]] if result else []
-
-    def check(self, program: Program) -> Evidence | None:
-        if not program.steps:
+        text = GraphSketch(program, self.store, self.spell, keeps_names=True).noting()
+        found = self.prober.eager(text, Plan(task="variables", env=EAGER)).first(Variables)
+        if found is None or found.raised != self.eager_raises:
             return None
-        if self.failure.kind != "accuracy":
-            return ORACLES[self.failure.kind](
-                self.prober, self.failure, Renderer(program, self.store).repro(self.failure)
-            )
-        # A wrong value that is written in place shows as either, depending on what is returned.
-        alike = {"value", "mutation"} if self.failure.channel in ("value", "mutation") else {self.failure.channel}
-        same = [item for item in self.mismatches(program) if item["channel"] in alike]
-        same.sort(key=lambda item: item["channel"] != self.failure.channel)
-        return Evidence(program.ops, mismatch=same[0]) if same else None
+        return [{name: self._value(value) for name, value in call.items()} for call in found.calls]
+
+    def _value(self, stored: StoredValue) -> Value:
+        value = value_from(stored)
+        return ranged(value) if isinstance(value, Tensor) and not self.keeps_data else value

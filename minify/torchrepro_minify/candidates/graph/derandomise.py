@@ -3,13 +3,9 @@
 import re
 from dataclasses import replace
 
-from torchrepro_minify.diagnose.finding import Finding
 from torchrepro_minify.candidates.graph.bench import Bench
-from torchrepro_minify.candidates.graph.edits import bypassed, pruned, without
-from torchrepro_minify.candidates.graph.program import Program, program_from
-from torchrepro_minify.search.prober import Prober
-from torchrepro_minify.search.loop import OutOfTimeError
-from torchrepro_minify.runtime.interpreter import Interpreter
+from torchrepro_minify.candidates.graph.edits import bypassed, without
+from torchrepro_minify.candidates.graph.program import Program
 
 _DRAWS = re.compile(r"rand|bernoulli|multinomial|normal_?$|uniform|poisson|exponential|gumbel|rrelu|_standard_gamma")
 
@@ -24,16 +20,3 @@ def derandomised(program: Program, bench: Bench) -> Program | None:
     values = bench.values(program)
     draws = {step.name for step in steps if _DRAWS.search(step.op)}
     return without(program, draws, values, keep_live=False) if values else None
-
-
-def survives_without_randomness(finding: Finding, interpreter: Interpreter) -> bool:
-    if not finding.graphs or finding.failure is None:
-        return False
-    bench = Bench(Prober(interpreter), finding.failure)
-    program = pruned(program_from(finding.graphs[0], finding.setup))
-    program = replace(program, calls=program.calls[-1:], backward="random" if finding.failure.backward else None)
-    try:
-        plain = derandomised(program, bench)
-        return plain is not None and bench.check(plain) is not None
-    except OutOfTimeError:
-        return False

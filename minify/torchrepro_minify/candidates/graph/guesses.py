@@ -1,40 +1,34 @@
 """Reads the answer from the evidence: small programs that are likely to fail, to be tried before the whole graph."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from torchrepro_minify.diagnose.finding import Finding
-from torchrepro_minify.candidates.graph.bench import Bench
 from torchrepro_minify.candidates.graph.edits import all_values, only, substituted
 from torchrepro_minify.candidates.graph.program import Program, Step, Tensor, Value, Values
+from torchrepro_minify.runtime.places import Line
 
 _MAX_SURVEY_STEPS, _MAX_SURVEY_ELEMENTS = 400, 2**26
-_WORTH_GUESSING = 4
 _LIBRARY_CALL = re.compile(r"linear|conv|mm$|matmul|einsum|attention")
 """Inductor hands these to libraries, and each would split the survey's one kernel file, at seconds a piece."""
-_NAMED_OP = re.compile(r"(?:aten|prims|torch\.ops\.\w+)\.(\w+)|_fused_(\w+)")
+_NAMED_OP = re.compile(r"(?:aten|prims|torch\.ops\.\w+)\.(\w+)")
 
 
-def _named_by_the_error(program: Program, finding: Finding) -> list[str]:
-    error = finding.report.error
-    tokens = {
-        token
-        for match in _NAMED_OP.findall(error.message if error else "")
-        for token in re.findall("[a-z]+", "".join(match))
-    }
-    by_op = [step.name for step in program.steps if step.counts and set(re.findall("[a-z]+", step.op)) <= tokens]
-    by_line = [step.name for step in program.steps if step.counts and set(step.origin[-1:]) & set(finding.blamed)]
-    return [name for name in by_line if name in by_op] or by_op or by_line
+def named_by(program: Program, message: str, blamed: Collection[Line]) -> set[str]:
+    """The steps that an error points at, by their op or by their line."""
+    tokens = {token for name in _NAMED_OP.findall(message) for token in re.findall("[a-z]+", name)}
+    by_op = {step.name for step in program.steps if step.counts and set(re.findall("[a-z]+", step.op)) <= tokens}
+    by_line = {step.name for step in program.steps if step.counts and set(step.origin[-1:]) & set(blamed)}
+    return by_line & by_op or by_op or by_line
 
 
-def _taken_apart(program: Program, values: Values) -> tuple[Program, dict[tuple[str, int], str]]:
-    """Every step on inputs of its own, all in one function, and the step to which each result belongs."""
+def taken_apart(program: Program, values: Values) -> tuple[Program, dict[str, str]] | None:
+    """Every step on inputs of its own, so that one compilation tests each alone, and the step behind each name."""
     known = all_values(program, values)
     inputs: list[str] = []
     columns: list[list[Value]] = []
     steps: list[Step] = []
-    owners: dict[tuple[str, int], str] = {}
+    owners: dict[str, str] = {}
     made = [
         dict(zip(program.inputs, call, strict=True)) | found for call, found in zip(program.calls, values, strict=True)
     ]
@@ -46,25 +40,18 @@ def _taken_apart(program: Program, values: Values) -> tuple[Program, dict[tuple[
         if step.has_effect or not isinstance(known.get(step.name), Tensor) or not set(operands) <= set(known):
             continue
         for name in operands:
-            owners["gradient", len(inputs)] = step.name
+            owners[f"{name}_for_{step.name}"] = step.name
             inputs.append(f"{name}_for_{step.name}")
             columns.append(
                 [replace(v, storage=0, parameter=False) if isinstance(v := call[name], Tensor) else v for call in made]
             )
-        owners["value", len(steps)] = step.name
+        owners[step.name] = step.name
         steps.append(substituted(step, {name: f"{name}_for_{step.name}" for name in operands}))
     calls = tuple(tuple(column[i] for column in columns) for i in range(len(made)))
     outputs = tuple(step.name for step in steps)
-    return replace(program, inputs=tuple(inputs), calls=calls, steps=tuple(steps), outputs=outputs), owners
-
-
-def _wrong_by_themselves(program: Program, values: Values, bench: Bench) -> list[str]:
-    """One compilation tests every op alone."""
-    apart, owners = _taken_apart(program, values)
-    if len(apart.steps) > _MAX_SURVEY_STEPS or sum(tensor.numel for tensor in apart.tensors) > _MAX_SURVEY_ELEMENTS:
-        return []
-    wrong = [item for item in bench.mismatches(apart) if item["channel"] == bench.failure.channel]
-    return list(dict.fromkeys(owners[key] for item in wrong if (key := (item["part"], item["position"])) in owners))
+    apart = replace(program, inputs=tuple(inputs), calls=calls, steps=tuple(steps), outputs=outputs)
+    is_small = len(steps) <= _MAX_SURVEY_STEPS and sum(tensor.numel for tensor in apart.tensors) <= _MAX_SURVEY_ELEMENTS
+    return (apart, owners) if steps and is_small else None
 
 
 def _around(program: Program, names: set[str], reach: int) -> set[str]:
@@ -76,29 +63,17 @@ def _around(program: Program, names: set[str], reach: int) -> set[str]:
     return names
 
 
-def around_what_varies(program: Program, bench: Bench) -> Program | None:
-    """The ops that take a number which changes from call to call, or one computed from it."""
-    numbers = {
-        name
-        for name, column in zip(program.inputs, zip(*program.calls, strict=True), strict=True)
-        if len(set(column)) > 1 and not isinstance(column[0], Tensor)
-    }
-    for step in program.steps:
-        if not step.counts and numbers.intersection(step.uses):
-            numbers.add(step.name)
-    users = {step.name for step in program.steps if numbers.intersection(step.uses)}
-    values = bench.values(program) if users else None
-    return only(program, users, values) if values else None
+def near(program: Program, suspects: set[str], values: Values) -> Iterator[Program]:
+    for names in (suspects, _around(program, suspects, 2)):
+        if 0 < len(names) <= len(program.steps) / 2:
+            yield only(program, names, values)
 
 
-def guesses(program: Program, finding: Finding, bench: Bench) -> Iterator[Program]:
-    is_wrong = bench.failure.kind == "accuracy"
-    suspects = _named_by_the_error(program, finding)
-    if program.ops < _WORTH_GUESSING or not (is_wrong or suspects) or (values := bench.values(program)) is None:
-        return
-    if is_wrong:
-        yield from (only(program, {name}, values) for name in _wrong_by_themselves(program, values, bench)[:2])
-    else:
-        for names in (set(suspects), _around(program, set(suspects), 2)):
-            if len(names) <= len(program.steps) / 2:
-                yield only(program, names, values)
+def up_to_the_error(program: Program, values: Values) -> Iterator[Program]:
+    """Eager raises in one of the first steps after the last whose value is known."""
+    names = [step.name for step in program.steps]
+    start = max((position + 1 for position, name in enumerate(names) if name in values[-1]), default=0)
+    for end in range(start + 1, min(start + 3, len(names)) + 1):
+        if not program.steps[end - 1].statement:
+            head = replace(program, steps=program.steps[:end], outputs=(names[end - 1],))
+            yield only(head, names[start:end], values)

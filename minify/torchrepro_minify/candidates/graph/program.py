@@ -4,12 +4,13 @@ import ast
 import functools
 import math
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
-from torchrepro_minify.diagnose.finding import Line, Setup
+from torchrepro_minify.candidates.setup import Setup
+from torchrepro_minify.runtime.places import Line
+from torchrepro_minify.wire.graphs import StoredGraph, StoredValue
 
 Fill = Literal["data", "range", "constant", "plain"]
 """The user's own values; random ones in their range; one repeated value; whatever is shortest to write."""
@@ -74,13 +75,11 @@ def dense_strides(shape: tuple[int, ...], order: tuple[int, ...] | None = None) 
     return tuple(strides)
 
 
-def value_from(record: Mapping[str, Any]) -> Value:
-    if "literal" in record:
-        return Number(record["literal"])
-    given: dict[str, Any] = {
-        f.name: tuple(v) if isinstance(v := record[f.name], list) else v for f in fields(Tensor) if f.name in record
-    }
-    return Tensor(**given, fill="data" if record.get("data") else "range")
+def value_from(stored: StoredValue) -> Value:
+    if stored.literal is not None:
+        return Number(stored.literal)
+    given = {part.name: getattr(stored, part.name) for part in fields(Tensor) if part.name != "fill"}
+    return Tensor(**given, fill="data" if stored.data else "range")
 
 
 @functools.lru_cache(maxsize=2**16)
@@ -160,12 +159,8 @@ class Program:
         )
 
 
-def program_from(record: Mapping[str, Any], setup: Setup) -> Program:
-    """From a graph as the probe captured it."""
-    steps = tuple(
-        Step(s["name"], s["code"], s["statement"], tuple(s["contexts"]), s["counts"], tuple(map(tuple, s["origin"])))
-        for s in record["steps"]
-    )
-    inputs = tuple(value["name"] for value in record["calls"][-1])
-    calls = tuple(tuple(map(value_from, call)) for call in record["calls"])
-    return Program(inputs, calls, steps, tuple(record["outputs"]), tuple(record["contexts"]), None, setup)
+def program_from(graph: StoredGraph, setup: Setup) -> Program:
+    steps = tuple(Step(s.name, s.code, s.statement, s.contexts, s.counts, s.origin) for s in graph.steps)
+    inputs = tuple(value.name for value in graph.calls[-1])
+    calls = tuple(tuple(map(value_from, call)) for call in graph.calls)
+    return Program(inputs, calls, steps, tuple(graph.outputs), tuple(graph.contexts), None, setup)

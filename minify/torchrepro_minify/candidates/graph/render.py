@@ -1,19 +1,26 @@
-"""A program as text: the repro itself, and the forms that the probe records and compares."""
+"""A program as text: the forms of a repro, and the one in which the probe records its values."""
 
 import itertools
 import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
-from torchrepro_minify.diagnose.finding import Failure
 from torchrepro_minify.candidates.graph.data import DataStore
 from torchrepro_minify.candidates.graph.inputs import DECODE, Constructors
-from torchrepro_minify.candidates.graph.polish import recycled
+from torchrepro_minify.candidates.graph.polish import recycled, renamed
 from torchrepro_minify.candidates.graph.program import Program, Tensor
-from torchrepro_minify.repro import checks
-from torchrepro_minify.repro.checks import indented, within
+from torchrepro_minify.candidates.sketch import EAGERS_DRAWS, SEED, Sides, assertion, indented, returning_the_error, within
 from torchrepro_minify.candidates.text import draws_random_numbers, with_imports
-from torchrepro_minify.runtime.run import Record
+from torchrepro_minify.wire.differences import RAISED, RESULT, Difference
 
-_SEED = "torch.manual_seed(0)"
+_OUTPUT = re.compile(rf"{RESULT}(?:\[(\d+)\])?")
+
+
+def named_in(program: Program, difference: Difference) -> list[str]:
+    """The outputs and inputs that a difference is about, by the program's own names."""
+    inputs = dict(zip(renamed(program).inputs, program.inputs, strict=True))
+    outputs = [program.outputs[int(position or 0)] for position in _OUTPUT.findall(difference.subject)]
+    return outputs + [inputs[word] for word in re.findall(r"(?<!\.)\b\w+", difference.subject) if word in inputs]
 
 
 def _body(program: Program, noting: bool) -> list[str]:
@@ -30,40 +37,39 @@ def _body(program: Program, noting: bool) -> list[str]:
         for step in group:
             is_named = not step.statement and (noting or step.name in used)
             block.append(f"{step.name} = {step.code}" if is_named else step.code)
-            block += [f"note({step.name!r}, {step.name})"] * (noting and is_named)
+            if noting and is_named:
+                block.append(f"note({step.name!r}, {step.name})")
             block += [f"del {name}" for name in step.uses if noting and last_user.get(name) is step]
         lines += within(contexts, block)
     return [*lines, f"return {result}"] if result else lines or ["pass"]
 
 
-class Renderer:
-    def __init__(self, program: Program, store: DataStore, final: bool = False) -> None:
-        self._program, self._make = program, Constructors(store, final)
-        self._arguments = ", ".join(program.inputs)
-        self._options = "".join(f", {name}={text}" for name, text in program.setup.arguments)
-        self._compile = f"torch.compile(fn{self._options})"
-        self._final = final
+class GraphSketch:
+    def __init__(
+        self,
+        program: Program,
+        store: DataStore,
+        spell: Callable[[Program], str],
+        final: bool = False,
+        keeps_names: bool = False,
+    ) -> None:
+        """A `final` text holds its data. The others load it by name, which only a probe can do."""
+        self._program = program if keeps_names else renamed(program)
+        self._store, self._spell, self._final = store, spell, final
+        self._make = Constructors(store, final)
+        self._arguments = ", ".join(program.inputs if keeps_names else self._program.inputs)
+        self._compile = spell(self._program)
+        self._is_pure = not any(step.has_effect for step in program.steps)
 
     def _file(self, lines: list[str], noting: bool = False, thrifty: bool = False) -> str:
-        setup = self._program.setup
-        function = [
-            f"def fn({self._arguments}):",
-            *indented(_body(recycled(self._program) if thrifty else self._program, noting)),
-        ]
-        calls_own = any(re.search(r"torch\.ops\.(?!aten\.|prims\.)", step.code) for step in self._program.steps)
-        function[:0] = [DECODE] * any("decode(" in line for line in lines)
-        settings = [*setup.settings, ""] if setup.settings else []
+        program, setup = self._program, self._program.setup
+        calls_own = any(re.search(r"torch\.ops\.(?!aten\.|prims\.)", step.code) for step in program.steps)
+        head = [setup.operators if calls_own else "", setup.definitions, *setup.settings]
+        if any("decode(" in line for line in lines):
+            head.append(DECODE)
+        body = _body(recycled(program) if thrifty else program, noting)
         return with_imports(
-            "\n".join(
-                [
-                    *filter(None, [setup.operators if calls_own else "", setup.definitions]),
-                    *settings,
-                    *function,
-                    "",
-                    *lines,
-                    "",
-                ]
-            )
+            "\n".join([*filter(None, head), f"def fn({self._arguments}):", *indented(body), "", *lines, ""])
         )
 
     def _inputs(self, marked: bool = True) -> tuple[list[str], list[str]]:
@@ -83,72 +89,72 @@ class Renderer:
             if marked and isinstance(last := column[-1], Tensor) and name not in varied:
                 lines += [f"torch._dynamo.maybe_mark_dynamic({name}, {dim})" for dim in last.dynamic]
         is_random = any(map(draws_random_numbers, lines + loop + _body(program, False)))
-        return [_SEED] * is_random + lines, loop
+        return [SEED, *lines] if is_random else lines, loop
 
-    def _call(self, function: str, target: str = "") -> list[str]:
+    def _call(self, function: str, is_named: bool = False) -> list[str]:
         program = self._program
-        call = f"{function}({self._arguments})"
+        call, is_single = f"{function}({self._arguments})", len(program.outputs) == 1
         if not program.backward:
-            return within(program.contexts, [f"{target} = {call}" if target else call])
-        if len(program.outputs) == 1 and program.backward == "sum" and not program.contexts:
+            return within(program.contexts, [f"out = {call}" if is_named else call])
+        if is_single and program.backward == "sum" and not (program.contexts or is_named):
             return [f"{call}.sum().backward()"]
-        if len(program.outputs) == 1:
+        if is_single:
             last = "out.sum().backward()" if program.backward == "sum" else "out.backward(torch.randn_like(out))"
         else:
-            term = "out.sum()" if program.backward == "sum" else "(out * torch.randn_like(out)).sum()"
-            last = f"sum({term} for out in outs if out.requires_grad).backward()"
-        name = "out" if len(program.outputs) == 1 else "outs"
-        return [*within(program.contexts, [f"{name} = {call}"]), *[_SEED] * (program.backward == "random"), last]
+            term = "t.sum()" if program.backward == "sum" else "(t * torch.randn_like(t)).sum()"
+            last = f"sum({term} for t in out if t.requires_grad).backward()"
+        return [*within(program.contexts, [f"out = {call}"]), *([SEED] if program.backward == "random" else []), last]
 
-    def for_probe(self, noting: bool) -> str:
+    def noting(self) -> str:
         inputs, loop = self._inputs(marked=False)
         give = [f"yield [{self._arguments}]"]
         lines = [
             "def calls():",
             *indented([*inputs, *loop, *(indented(give) if loop else give)]),
             f"def contexts(): return [{', '.join(self._program.contexts)}]",
-            f"def compile_fn(): return {self._compile}",
         ]
-        return self._file(lines, noting)
+        return self._file(lines, noting=True)
 
-    def repro(self, failure: Failure, mismatch: Record | None = None) -> str:
-        if mismatch:
-            return self._file(self._comparing(mismatch))
+    def plain(self, lead: Sequence[str] = (), eager_first: bool = False) -> str:
         inputs, loop = self._inputs()
-        if failure.kind in ("slow", "memory"):
-            cuda = any(tensor.device == "cuda" for tensor in self._program.tensors)
-            check = checks.measured(failure, "fn", self._call("fn"), ("fn", "compiled_fn"), cuda, self._final)
-            return self._file([*inputs, f"compiled_fn = {self._compile}", "", *check], thrifty=True)
-        lead = checks.time_limit(failure, self._options) if failure.kind == "hang" and self._final else []
         if loop:
             return self._file([*inputs, f"compiled = {self._compile}", *lead, *loop, *indented(self._call("compiled"))])
-        is_pure = not any(step.has_effect for step in self._program.steps)
-        *eager, last = self._call("fn")
-        shown = [f"{last}  # eager works"] if self._final and is_pure and not eager else []
+        *more, last = self._call("fn")
+        shown = [f"{last}  # eager works"] if eager_first and self._is_pure and not more else []
         return self._file([*inputs, "", *shown, *lead, *self._call(self._compile)])
 
-    def _comparing(self, mismatch: Record) -> list[str]:
+    def measuring(self, check: Callable[[Sides], list[str]]) -> str:
+        uses_cuda = any(tensor.device == "cuda" for tensor in self._program.tensors)
+        lines = check(Sides("fn", self._call("fn"), "fn", "compiled_fn", uses_cuda))
+        return self._file([*self._inputs()[0], f"compiled_fn = {self._compile}", "", *lines], thrifty=True)
+
+    def comparing(self, difference: Difference) -> str:
+        """Without what follows the difference: later calls, and a backward pass that it does not need."""
+        program = self._program
+        backward = program.backward if difference.in_backward or difference.call > 1 else None
+        shorter = replace(program, calls=program.calls[: difference.call], backward=backward)
+        sketch = GraphSketch(shorter, self._store, self._spell, self._final, keeps_names=True)
+        return sketch._file(([EAGERS_DRAWS] if difference.is_random else []) + sketch._compared(difference))
+
+    def _compared(self, difference: Difference) -> list[str]:
         program, (inputs, loop) = self._program, self._inputs()
-        part, position, tolerance = mismatch["part"], mismatch["position"], mismatch["tolerance"]
-        index = f"[{position}]" if len(program.outputs) > 1 else ""
-        draws = any("rand" in step.code or "dropout" in step.code for step in program.steps)
-        is_pure = not any(step.has_effect for step in program.steps)
-        if part == "value" and is_pure and not (loop or draws or program.backward):
+        is_simple = self._is_pure and not (loop or difference.is_random or program.backward)
+        if is_simple and difference.aspect in ("value", "dtype", "shape") and _OUTPUT.fullmatch(difference.subject):
             sides = [f"expected = fn({self._arguments})", f"actual = {self._compile}({self._arguments})"]
-            check = f"torch.testing.assert_close(actual{index}, expected{index}{tolerance})"
+            check = assertion(difference, difference.subject.removeprefix(RESULT))
             return [*inputs, "", *within(program.contexts, sides), check]
-        subject = f"out{index}" if part == "value" else program.inputs[position] + ".grad" * (part == "gradient")
-        if part == "value" and program.backward and index:
-            subject = f"outs{index}"
-        call = self._call("fn", "out" if part == "value" else "")
-        if part == "value" and len(call) == 1 and call[0].endswith(".backward()"):
-            call = [f"out = fn({self._arguments})", "out.sum().backward()"]
-        if loop and part == "gradient":
-            call = [f"{subject} = None", *call]
+        call = self._call("fn", RESULT in difference.subject)
+        if loop and difference.subject.endswith(".grad"):
+            call = [f"{difference.subject} = None", *call]
+        calls = [*loop, *indented(call)] if loop else call
+        if difference.subject == RAISED:
+            calls = returning_the_error(calls)
+        else:
+            calls.append(f"return {difference.subject.replace(RESULT, 'out')}")
         return [
             "def run(fn):",
-            *indented([*inputs, *loop, *(indented(call) if loop else call), f"return {subject}"]),
+            *indented([*inputs, *calls]),
             "expected = run(fn)",
             f"actual = run({self._compile})",
-            f"torch.testing.assert_close(actual, expected{tolerance})",
+            assertion(difference),
         ]

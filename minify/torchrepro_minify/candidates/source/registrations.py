@@ -7,12 +7,7 @@ from torchrepro_minify.intake import Project
 from torchrepro_minify.candidates.text import bound_names, used_names
 from torchrepro_minify.candidates.source.flatten import flattened
 
-_NAMESPACE = re.compile(r"""(?:(?:custom_op|triton_op|define)\(\s*f?["'](\w+)::|Library\(\s*["'](\w+)["'])""")
 _REGISTERS = re.compile(r"custom_op|triton_op|\blibrary\.|Library\(|register_(fake|autograd|kernel)|\.(define|impl)\(")
-
-
-def own_namespaces(source: str) -> list[str]:
-    return sorted({"".join(groups) for groups in _NAMESPACE.findall(source)})
 
 
 def _head(statement: ast.stmt) -> str:

@@ -76,7 +76,7 @@ def script_from(tree: ast.Module) -> Script | None:
     for node, name in list(blocks(tree)):
         block = [statement for statement in getattr(node, name) if not isinstance(statement, ast.Pass)]
         is_needed = name == "body" or (name == "finalbody" and not getattr(node, "handlers", True))
-        setattr(node, name, block or [ast.Pass()] * is_needed)
+        setattr(node, name, block or ([ast.Pass()] if is_needed else []))
     try:
         text = ast.unparse(ast.parse(with_imports(ast.unparse(ast.fix_missing_locations(tree)))))
         compile(text, "candidate", "exec", dont_inherit=True)
@@ -125,3 +125,7 @@ def _is_used(statement: ast.stmt, used: set[str]) -> bool:
         is_inert = isinstance(statement.value, ast.Constant | ast.Name) or is_constructor(statement.value)
         return not is_inert or bool(bound_names(statement) & used)
     return not (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant))
+
+
+def lines_of(statements: list[ast.stmt]) -> list[str]:
+    return [ast.unparse(ast.fix_missing_locations(statement)) for statement in statements]

@@ -4,6 +4,7 @@ import ast
 from dataclasses import dataclass, field
 
 from torchrepro_minify.wire.plan import Plan
+from torchrepro_minify.wire.records import Expressions
 from torchrepro_minify.search.prober import EAGER, Prober
 from torchrepro_minify.candidates.source.script import Script
 
@@ -41,14 +42,14 @@ class _Instrument(ast.NodeTransformer):
         return self._note(node, node) if isinstance(node, _NOTED + _NOTED_TOO) and is_read else node
 
 
-def trace(script: Script, prober: Prober) -> Trace:
+def trace(script: Script, prober: Prober, eager_raises: bool = False) -> Trace:
     tree = script.tree()
     statements = {position for position, node in enumerate(ast.walk(tree)) if isinstance(node, ast.stmt)}
     _Instrument(tree).visit(tree)
-    result = prober.eager(ast.unparse(ast.fix_missing_locations(tree)), Plan(task="trace", env=EAGER)).result
-    if result is None:
+    run = prober.eager(ast.unparse(ast.fix_missing_locations(tree)), Plan(task="expressions", env=EAGER))
+    if (found := run.first(Expressions)) is None or not (run.passed or eager_raises):
         return Trace()
-    noted = {int(position): text for position, text in result["values"].items()}
+    noted = found.values
     return Trace(
         {p: text for p, text in noted.items() if text and p not in statements}, frozenset(statements & set(noted))
     )

@@ -35,16 +35,16 @@ def _changed(program: Program, change: Change, name: str | None = None) -> Progr
 
 def _at_the_worst_element(work: Work) -> Program | None:
     """Fill each input that has the wrong output's shape with its own value at the worst element."""
-    mismatch = work.search.evidence.mismatch
-    if not mismatch or mismatch["shape"] is None:
+    difference = work.search.evidence.difference
+    if difference is None or difference.worst is None:
         return None
 
     def fill(tensor: Tensor) -> Tensor:
-        is_aligned = tensor.fill == "data" and list(tensor.shape) == mismatch["shape"]
+        is_aligned = tensor.fill == "data" and tensor.shape == difference.shape
         numbers = work.store.numbers(tensor) if is_aligned else None
         if numbers is None:
             return tensor
-        value = float(f"{numbers.flat[mismatch['worst']].item():.3g}")
+        value = float(f"{numbers.flat[difference.worst or 0].item():.3g}")
         return replace(tensor, fill="constant", data=None, low=value, high=value)
 
     return _changed(work.best, fill)

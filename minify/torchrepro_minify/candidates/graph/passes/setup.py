@@ -40,7 +40,7 @@ def _edits(program: Program) -> list[Callable[[], Program]]:
     arguments = [rest for rest in _each_dropped(setup.arguments) if _has_backend(rest) == _has_backend(setup.arguments)]
     return [
         *(partial(replace, program, calls=calls) for calls in _each_dropped(program.calls)[:-1]),
-        *[partial(replace, program, backward="sum")] * (program.backward == "random"),
+        *([partial(replace, program, backward="sum")] if program.backward == "random" else []),
         *(partial(_without_context, program, context) for context in contexts),
         *(partial(_with_setup, program, settings=settings) for settings in _each_dropped(setup.settings)),
         *(partial(_with_setup, program, arguments=rest) for rest in arguments),

@@ -7,6 +7,7 @@ from functools import partial
 from torchrepro_minify.candidates.graph.edits import all_values, bypassed, pruned, stand_in, without
 from torchrepro_minify.candidates.graph.passes.work import Work
 from torchrepro_minify.candidates.graph.program import Program, Tensor
+from torchrepro_minify.candidates.graph.render import named_in
 
 
 def _returning(program: Program, outputs: tuple[str, ...]) -> Program:
@@ -14,12 +15,12 @@ def _returning(program: Program, outputs: tuple[str, ...]) -> Program:
 
 
 def drop_outputs(work: Work) -> None:
-    program, mismatch = work.best, work.search.evidence.mismatch
+    program, difference = work.best, work.search.evidence.difference
     order = [step.name for step in program.steps]
     computed = sorted((name for name in program.outputs if name in order), key=order.index)
-    wrong = [program.outputs[mismatch["position"]]] if mismatch and mismatch["part"] == "value" else []
-    has_effects = any(step.has_effect for step in program.steps)
-    guesses = [*[()] * has_effects, *((name,) for name in wrong + computed[-1:])]
+    wrong = [name for name in (named_in(program, difference) if difference else ()) if name in program.outputs]
+    guesses: list[tuple[str, ...]] = [()] if any(step.has_effect for step in program.steps) else []
+    guesses += filter(None, [tuple(wrong), tuple(computed[-1:])])
     work.search.first(_returning(program, outputs) for outputs in guesses)
     size = len(work.best.outputs) // 2
     while size and len(work.best.outputs) > 1:

@@ -1,0 +1,33 @@
+"""How a script compiles, as source text."""
+
+from dataclasses import dataclass
+
+from torchrepro_minify.contract.report import FrontendName
+from torchrepro_minify.runtime.run import Process
+from torchrepro_minify.wire.records import Configured
+
+
+@dataclass(frozen=True)
+class Setup:
+    settings: tuple[str, ...] = ()
+    arguments: tuple[tuple[str, str], ...] = ()
+    definitions: str = ""
+    """What the arguments need, such as a custom backend."""
+    operators: str = ""
+    """What registers the project's own operators."""
+    frontend: FrontendName = "compile"
+
+    @staticmethod
+    def at(process: Process, call: int) -> "Setup":
+        records = [record for record in process.all(Configured) if record.call <= call]
+        if not records:
+            return Setup()
+        return Setup(tuple(records[-1].settings), tuple(records[-1].arguments.items()), records[-1].definitions)
+
+    @property
+    def backend(self) -> str:
+        return dict(self.arguments).get("backend", "inductor").strip("'\"")
+
+    @property
+    def options(self) -> str:
+        return "".join(f", {name}={text}" for name, text in self.arguments)

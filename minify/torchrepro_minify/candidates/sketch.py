@@ -1,0 +1,49 @@
+"""A candidate of either route, as a symptom sees it: something to which it can add its check."""
+
+import textwrap
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+from torchrepro_minify.wire.differences import Difference
+
+SEED = "torch.manual_seed(0)"
+EAGERS_DRAWS = "torch._inductor.config.fallback_random = True"
+
+
+class Sides(NamedTuple):
+    """`call` runs in eager with `parameter` bound to `eager`, and compiled with it bound to `compiled`."""
+
+    parameter: str
+    call: list[str]
+    eager: str
+    compiled: str
+    uses_cuda: bool
+
+
+class Sketch(Protocol):
+    def plain(self, lead: Sequence[str] = (), eager_first: bool = False) -> str:
+        """Makes the compiled calls after the lines of `lead`, and with `eager_first` may show that eager works."""
+
+    def measuring(self, check: Callable[[Sides], list[str]]) -> str:
+        """Ends with these lines in place of the last call."""
+
+    def comparing(self, difference: Difference) -> str | None:
+        """Runs both sides, and asserts that they agree where a run of `plain()` showed this difference."""
+
+
+def indented(lines: list[str]) -> list[str]:
+    return [textwrap.indent(line, "    ") for line in lines]
+
+
+def within(contexts: tuple[str, ...], lines: list[str]) -> list[str]:
+    return [f"with {', '.join(contexts)}:", *indented(lines)] if contexts else lines
+
+
+def assertion(difference: Difference, part: str = "") -> str:
+    if difference.is_tensor:
+        return f"torch.testing.assert_close(actual{part}, expected{part}{difference.tolerance})"
+    return f'assert actual{part} == expected{part}, f"{{actual{part}!r}} instead of {{expected{part}!r}}"'
+
+
+def returning_the_error(lines: list[str]) -> list[str]:
+    return ["try:", *indented(lines), "except Exception as error:", "    return type(error).__name__"]

@@ -1,0 +1,107 @@
+"""`torch.compile`, `Module.compile` and compiled autograd."""
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from torchrepro_minify.candidates.graph.program import Program
+from torchrepro_minify.candidates.setup import Setup
+from torchrepro_minify.candidates.source.script import Script
+from torchrepro_minify.frontends.frontend import Frontend, Remedy
+from torchrepro_minify.search.prober import EAGER
+
+_BACKENDS: dict[str | None, str] = {"dynamo": "eager", "aot_autograd": "aot_eager", "inductor": "inductor"}
+_OF_A_BACKEND = ("backend", "mode", "options")
+_ABLATED: dict[str, tuple[Any, ...]] = {
+    "backend": ("eager", "aot_eager", "aot_eager_decomp_partition", "inductor"),
+    "mode": ("default", "reduce-overhead", "max-autotune"),
+    "dynamic": (None, True, False),
+}
+_SWITCHES: dict[str | None, dict[str, str]] = {
+    "inductor": {
+        "_inductor.config.pattern_matcher = False": "Turns off Inductor's pattern rewrites.",
+        "_inductor.config.cpp.simdlen = 1": "Turns off vectorisation in C++ kernels.",
+        "_inductor.config.max_fusion_size = 1": "Keeps Inductor from fusing kernels.",
+        "_inductor.config.layout_optimization = False": "Keeps Inductor from changing memory layouts.",
+        "_inductor.config.fallback_random = True": "Leaves random ops to eager.",
+        "_inductor.config.realize_opcount_threshold = 4": "Stores intermediates sooner, in place of inlining them.",
+        "_inductor.config.allow_buffer_reuse = False": "Keeps Inductor from using one buffer for several values.",
+    }
+}
+"""One for each part of the compiler that can be turned off."""
+_ARGUMENTS: tuple[tuple[str, Any, str], ...] = (
+    ("dynamic", False, "Compiles for each shape."),
+    ("dynamic", True, "Compiles once for all shapes."),
+    ("fullgraph", False, "Lets the graph break."),
+)
+_ADVISED = re.compile(r"torch\.(_(?:dynamo|inductor|functorch)\.config\.[\w.]+) ?= ?(True|False)\b")
+
+
+def _setting(assignment: str, description: str) -> Remedy:
+    line = f"import torch.{assignment.partition('.config.')[0]}.config\ntorch.{assignment}"
+    return Remedy(line, description, prelude=line)
+
+
+class Compile(Frontend):
+    control = EAGER
+    earlier_stages = {stage: {"backend": _BACKENDS[stage]} for stage in ("dynamo", "aot_autograd")}  # noqa: RUF012
+
+    def spell(self, program: Program) -> str:
+        return f"torch.compile(fn{program.setup.options})"
+
+    def last_stage(self, setup: Setup) -> str | None:
+        return next((stage for stage, backend in _BACKENDS.items() if backend == setup.backend), None)
+
+    def evident_stage(self, has_graph: bool, frames: Sequence[str]) -> str | None:
+        if not has_graph:
+            return "dynamo"
+        return "inductor" if any(name.startswith("_inductor/") for name in frames) else None
+
+    def stage_fields(self, stage: str | None) -> dict[str, Any]:
+        return {"stage": stage}
+
+    def backend_to_warm(self, stage: str | None) -> str:
+        return _BACKENDS.get(stage, "eager")
+
+    def program_at(self, program: Program, stage: str | None) -> Program:
+        if stage not in self.earlier_stages:
+            return program
+        others = [item for item in program.setup.arguments if item[0] not in _OF_A_BACKEND]
+        arguments = (*others, ("backend", f'"{_BACKENDS[stage]}"'))
+        return replace(program, setup=replace(program.setup, arguments=arguments, definitions=""))
+
+    def script_at(self, script: Script, stage: str | None) -> Script:
+        if stage not in self.earlier_stages:
+            return script
+        tree = script.tree()
+        for node in ast.walk(tree):
+            decorators = getattr(node, "decorator_list", [])
+            decorators[:] = [ast.Call(d, [], []) if ast.unparse(d) == "torch.compile" else d for d in decorators]
+        for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
+            name = ast.unparse(call.func)
+            if name == "torch.compile" or (name.endswith(".compile") and not call.args):
+                kept = [keyword for keyword in call.keywords if keyword.arg not in _OF_A_BACKEND]
+                call.keywords = [*kept, ast.keyword("backend", ast.Constant(_BACKENDS[stage]))]
+        return Script(ast.unparse(ast.fix_missing_locations(tree)))
+
+    def ablations(self, text: str) -> Iterator[tuple[str, str, dict[str, Any] | None]]:
+        has_defaults = not re.search(r"\b(backend|mode|options|dynamic)=", text)
+        for setting, values in _ABLATED.items():
+            for value in values:
+                overrides = {setting: value} | ({"backend": "inductor"} if setting == "mode" else {})
+                yield setting, str(value), None if has_defaults and value in ("inductor", "default", None) else overrides
+
+    def remedies(self, stage: str | None, text: str, message: str) -> Iterator[Remedy]:
+        for name, value in dict.fromkeys(_ADVISED.findall(message)):
+            yield _setting(f"{name} = {value}", "The setting that torch's own message names.")
+        yield from (_setting(*switch) for switch in _SWITCHES.get(stage, {}).items())
+        for name, value, why in _ARGUMENTS:
+            if name != "fullgraph" or name in text:
+                yield Remedy(f"torch.compile(..., {name}={value})", why, overrides={name: value})
+
+    def last_resorts(self, stage: str | None) -> Iterator[Remedy]:
+        if stage == "inductor":
+            why = "Leaves Inductor out, and most of the speed-up with it."
+            yield Remedy('torch.compile(..., backend="aot_eager")', why, overrides={"backend": "aot_eager"})
