@@ -8,7 +8,9 @@ from torchrepro_minify.runtime.observer import Observer
 from torchrepro_minify.runtime.run import Run
 from torchrepro_minify.runtime.watch import Limits
 from torchrepro_minify.wire.plan import Mode
+from torchrepro_minify.wire.records import Noted
 
+_EAGERS_DRAWS = "import torch._inductor.config\ntorch._inductor.config.fallback_random = True"
 _HASTY_SECONDS, _HASTY_SHARE = 5, 0.02
 _SHARES: dict[Mode, float] = {"compiled": 0.5, "eager": 0.3, "shadow": 0.85, "moved": 0.3}
 """Of what is left of the budget when the run starts."""
@@ -74,6 +76,19 @@ class Runs:
         return self.observer.run(
             "shadow", limits, "shadow.log", cold=False, defaults=self._defaults, digests=True, last_call=last_call
         )
+
+    @property
+    def draws_random_numbers(self) -> bool:
+        return any(record.subject == "random" for record in self.shadow.all(Noted))
+
+    def run_whole(self) -> Run:
+        """Really compiled, with digests, and with eager's random numbers."""
+        return self.again("compiled", prelude=_EAGERS_DRAWS if self.draws_random_numbers else "")
+
+    @cached_property
+    def whole(self) -> Run:
+        self.observer.progress.log("Running it compiled again, to compare all that it computes and prints.")
+        return self.run_whole()
 
     def has_run(self, name: str) -> bool:
         return name in vars(self)

@@ -1,10 +1,11 @@
-"""The same for any two scripts that hit one fault. It comes from the reduced repro, never from the upload."""
+"""The same for any two scripts that hit one fault. It comes from the reduced repro, never from the upload.
+
+Fingerprints are stored, so what goes into one may not change.
+"""
 
 import hashlib
 import re
 from collections.abc import Iterable
-
-from torchrepro_minify.diagnose.finding import Failure
 
 _PLUMBING = {
     "view", "reshape", "permute", "transpose", "t", "contiguous", "clone", "detach", "squeeze", "unsqueeze", "expand",
@@ -18,11 +19,12 @@ def _family(op: str) -> str:
     return re.sub(r"\dd$", "", op.strip("_").lower())
 
 
-def fingerprint(failure: Failure, ops: Iterable[str]) -> str:
-    parts: list[object] = [failure.kind, failure.channel, failure.guard, failure.stuck_in[-1:]]
-    if signature := failure.signature:
-        parts += [signature.type, signature.frames, signature.words]
-    if failure.kind not in ("recompile", "hang") and not (signature and (signature.frames or signature.words)):
-        families = {_family(op) for op in ops}
-        parts += [failure.stage, sorted(families - _PLUMBING or families)]
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+def by_ops(stage: str | None, ops: Iterable[str]) -> list[object]:
+    families = {_family(op) for op in ops}
+    return [stage, sorted(families - _PLUMBING or families)]
+
+
+def hashed(
+    kind: str, *more: object, channel: str | None = None, guard: tuple[str, ...] = (), place: tuple[str, ...] = ()
+) -> str:
+    return hashlib.sha256(repr([kind, channel, guard, place, *more]).encode()).hexdigest()[:16]

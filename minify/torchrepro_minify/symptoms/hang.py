@@ -1,98 +1,123 @@
 """Eager gets on; compiling or the compiled code does not."""
 
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from torchrepro_minify.contract.report import Hang, Report, Stage
-from torchrepro_minify.diagnose.finding import Failure, Finding, Setup, calls_up_to, captures_of
-from torchrepro_minify.diagnose.identity import torch_file, torch_frames
-from torchrepro_minify.runtime.places import innermost, lines_of
-from torchrepro_minify.diagnose.symptoms.crash import got_past
+from torchrepro_minify.candidates.setup import Setup
+from torchrepro_minify.candidates.sketch import Sketch
+from torchrepro_minify.contract.report import Hang, Report
+from torchrepro_minify.frontends import FRONTENDS
+from torchrepro_minify.runtime.places import innermost, lines_of, torch_file, torch_frames
+from torchrepro_minify.runtime.run import Process, Run, dumped_stacks
 from torchrepro_minify.runtime.runs import Runs
-from torchrepro_minify.runtime.run import Process, Run
+from torchrepro_minify.search.prober import Evidence, Prober
+from torchrepro_minify.symptoms.failure import Failure
+from torchrepro_minify.symptoms.finding import Finding, calls_up_to, captures_of
+from torchrepro_minify.symptoms.fingerprint import hashed
+from torchrepro_minify.symptoms.symptom import Answer, Clear, Symptom, got_past
+from torchrepro_minify.wire.plan import Plan
+from torchrepro_minify.wire.records import Stack, Timed
 
 _REPRO_SECONDS = 15
 _EAGER_SHARE = 0.2
 """A call that takes more of the patience than this in eager is merely long."""
-_CRAWL_SECONDS, _CRAWL_SECONDS_PER_OP = 60, 0.5
-"""CPU time of the process itself. The C++ compiler is left out, since it is slow for any graph."""
 _NOT_A_PHASE = ("wrapper", "inner", "__call__", "<lambda>", "<listcomp>", "<genexpr>", "wrapped")
+_COMPILING = ("_dynamo/convert_frame.py", "_dynamo/symbolic_convert.py", "_inductor/compile_fx.py")
+_INNERMOST = 3
+"""Of the functions that it was stuck in, those of which a sample must show one."""
 
 
-def stuck_in(process: Process) -> tuple[str, ...]:
-    """torch's functions that every sample of the stack passes through, outermost first."""
-    samples = [torch_frames(stack) for stack in process.stacks()]
+def _is_compiling(frames: Sequence[str]) -> bool:
+    return any(name.startswith(_COMPILING) for name in frames)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stall(Failure):
+    kind = "hang"
+    is_costly = True
+    stuck_in: tuple[str, ...] = ()
+    """torch's functions that every sample of the stack passed through, outermost first."""
+    limit: float = _REPRO_SECONDS
+
+    def same(self, run: Run) -> bool:
+        stacks = run.lead.stacks() if run.ending == "hang" else dumped_stacks(run.output.partition("Timeout (")[2])
+        seen = [name for stack in stacks for name in torch_frames(stack)]
+        if not self.stuck_in:
+            return bool(stacks) and not _is_compiling(seen)
+        return any(name in seen for name in self.stuck_in[-_INNERMOST:])
+
+    def text(self, sketch: Sketch, evidence: Evidence) -> str:
+        backend = ', backend="eager"' if self.stage == "dynamo" else ""
+        start_up = f"torch.compile(lambda x: x + 1{backend})(torch.ones(64))  # start-up is not timed"
+        return sketch.plain([start_up, f"faulthandler.dump_traceback_later({self.limit:g}, exit=True)"], True)
+
+    def shown_by(self, sketch: Sketch, prober: Prober) -> Evidence | None:
+        """A candidate gets twice the time that the repro allows, so that the repro fails on a faster machine too."""
+        if not (eager := prober.eager(sketch.plain())).passed or eager.seconds > max(1, self.limit / 3):
+            return None
+        run = prober.compiled(sketch.plain(), Plan(mode="compiled"), patience=2 * self.limit)
+        return Evidence(run.ops) if self.same(run) else None
+
+    def fingerprint(self, ops: Sequence[str]) -> str:
+        return hashed(self.kind, place=self.stuck_in[-1:])
+
+    def heading(self, evidence: Evidence) -> str:
+        return "compiling or running this does not end"
+
+
+def _stuck_in(process: Process) -> tuple[str, ...]:
     shared: list[str] = []
-    for frames in zip(*samples, strict=False):
+    for frames in zip(*map(torch_frames, process.stacks()), strict=False):
         if len(set(frames)) > 1:
             break
         shared.append(frames[0])
     return tuple(name for name in dict.fromkeys(shared) if name.rpartition(":")[2] not in _NOT_A_PHASE)
 
 
-def is_same_place(left: tuple[str, ...], right: tuple[str, ...]) -> bool:
-    """A longer run stays deeper in one branch of the same work, so one path may go on where the other ends."""
-    return not left or not right or left[-1] in right or right[-1] in left or len(set(left) - set(right)) <= 2
-
-
-def _stage(process: Process, place: tuple[str, ...]) -> Stage | None:
-    if process.position.graph < 0:
-        return "dynamo"
-    if not place or process.position.phase == "run":
-        return None
-    in_inductor = any(name.startswith("_inductor/") and "compile_fx.py" not in name for name in place)
-    return "inductor" if in_inductor else None
-
-
-def _shown(stack: list[tuple[str, int, str]]) -> list[str]:
+def _shown(stack: Stack) -> list[str]:
     """Each frame once, with a count where it recurs."""
-    frames = Counter(f"torch/{torch_file(file)}:{line} in {name}" for file, line, name in stack if torch_file(file))
+    frames = Counter(f"torch/{file}:{frame.line} in {frame.name}" for frame in stack if (file := torch_file(frame.file)))
     return [frame + (f" ({count} times)" if count > 1 else "") for frame, count in frames.items()][-40:]
 
 
-def examine(runs: Runs) -> Finding | None:
-    return _stuck(runs, runs.compiled, runs.options.patience)
-
-
-def crawling(runs: Runs) -> Finding | None:
-    """A compilation that ends, but out of all proportion to its graph. On a slower machine it would be a plain hang."""
-    process = runs.compiled.lead
-    compilations = process.all("frame") + [record for record in process.all("backward") if record["warming"]]
-    seconds = max((record["own_seconds"] for record in compilations), default=0)
-    ops = sum(graph["ops"] for graph in process.graphs)
-    least = max(_CRAWL_SECONDS, runs.options.patience / 4, _CRAWL_SECONDS_PER_OP * ops)
-    if seconds < least or "autotune" in runs.observer.source_text:
-        return None
-    patience = min(_CRAWL_SECONDS, round(seconds / 2, 1))
-    runs.observer.progress.log("Running it again, to see where compilation spends its time.")
-    if (finding := _stuck(runs, runs.run_compiled(patience), patience)) is None:
-        return None
-    summary = f"{finding.report.summary} It does end, after {seconds:.0f} s for {ops} ops."
-    return replace(finding, report=finding.report.model_copy(update={"summary": summary}))
-
-
-def _stuck(runs: Runs, compiled: Run, patience: float) -> Finding | None:
-    if compiled.ending != "hang":
-        return None
-    process = compiled.lead
+def examine(runs: Runs) -> Answer:
+    if runs.compiled.ending != "hang":
+        return Clear()
+    process, waited = runs.compiled.lead, runs.compiled.waited
     position, eager = process.position, runs.eager.named(process.name)
-    eager_seconds = sum(r["seconds"] for r in eager.all("call") + eager.all("backward") if r["call"] == position.call)
-    if not got_past(eager, position.call, position.phase == "backward") or eager_seconds > _EAGER_SHARE * patience:
-        return None
-    place, stack = stuck_in(process), (process.stacks() or [[]])[-1]
-    compiling = position.phase == "compile" or any("compile_fx" in name for name in place)
+    backward = position.phase == "backward"
+    eager_seconds = sum(record.seconds for record in eager.all(Timed) if record.call == position.call)
+    if not got_past(eager, position.call, backward) or eager_seconds > _EAGER_SHARE * waited:
+        return Clear()
+    place, stack, setup = _stuck_in(process), (process.stacks() or [[]])[-1], Setup.at(process, position.call)
+    compiling = position.phase == "compile" or _is_compiling(place)
     name = place[-1].replace(":", " in ") if compiling and place else "the compiled code"
     what = f"Compilation is still in torch/{name}" if compiling and place else "The compiled code has not returned"
     hang = Hang(kind="compilation" if compiling else "execution", stuck_in=name, stack=_shown(stack))
-    summary = f"{what} after {patience:g} s, while the same call takes {eager_seconds:.2g} s in eager."
-    limit = min(_REPRO_SECONDS, patience / 2)
+    summary = f"{what} after {waited:g} s, while the same call takes {eager_seconds:.2g} s in eager."
+    # Inductor's entry point calls AOTAutograd, so being inside it says nothing.
+    telling = [name for name in place if compiling and "compile_fx.py" not in name]
+    stage = FRONTENDS[setup.frontend].evident_stage(position.graph >= 0, telling)
     return Finding(
         Report(verdict="hang", blame="torch", summary=summary, location=innermost(runs.project, stack), hang=hang),
-        Failure("hang", _stage(process, place), None, None, position.phase == "backward", stuck_in=place, limit=limit),
+        Stall(stage=stage, backward=backward, stuck_in=place, limit=min(_REPRO_SECONDS, waited / 2)),
         position.call,
-        Setup.at(process, position.call),
+        setup,
         captures_of(process, position.graph),
         (position.graph, position.run) if position.run else None,
         lines_of(stack),
         calls_up_to(process, position.call),
     )
+
+
+def _recall(report: Report) -> Failure | None:
+    if report.hang is None:
+        return None
+    frames = [f"{line.partition(':')[0].removeprefix('torch/')}:{line.split()[2]}" for line in report.hang.stack]
+    own = report.hang.stuck_in.replace(" in ", ":")
+    above = list(dict.fromkeys(frames[: frames.index(own)])) if own in frames else []
+    return Stall(stuck_in=(*above, own) if report.hang.kind == "compilation" else ())
+
+
+SYMPTOM = Symptom("hang", examine, (Stall,), _recall)

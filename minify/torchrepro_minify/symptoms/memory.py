@@ -1,43 +1,91 @@
 """Compiled needs at least twice eager's memory and 1 GiB more, or only it exceeds the limit."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from torchrepro_minify.candidates.setup import Setup
+from torchrepro_minify.candidates.sketch import Sides, Sketch, indented
 from torchrepro_minify.contract.report import Memory, Report
-from torchrepro_minify.diagnose.finding import Failure, Finding, Setup, calls_up_to, captures_of
 from torchrepro_minify.runtime.places import innermost
-from torchrepro_minify.diagnose.symptoms.crash import got_past
+from torchrepro_minify.runtime.run import Run
 from torchrepro_minify.runtime.runs import Runs
+from torchrepro_minify.search.prober import Evidence, Prober
+from torchrepro_minify.symptoms.failure import Failure, failed_check
+from torchrepro_minify.symptoms.finding import Finding, calls_up_to, captures_of
+from torchrepro_minify.symptoms.fingerprint import by_ops, hashed
+from torchrepro_minify.symptoms.symptom import Answer, Clear, Symptom, got_past
+from torchrepro_minify.wire.plan import Plan
+from torchrepro_minify.wire.records import Differentiated, FirstCall, Grew
 
-GIB = 2**30
-RATIO = 2
+GIB, _RATIO = 2**30, 2
+_MARGIN = 1.25
+"""A candidate is held to more than the repro asserts, so that the repro fails on every run."""
 
 
-def is_excessive(eager: float, compiled: float) -> bool:
-    return compiled >= RATIO * eager and compiled >= eager + GIB
+def _check(sides: Sides, margin: float = 1) -> list[str]:
+    peak = "resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024"
+    peak = "torch.cuda.max_memory_allocated()" if sides.uses_cuda else peak
+    bound = f"max({_RATIO} * eager, eager + 2**30)" + (f" * {margin}" if margin != 1 else "")
+    return [
+        f"def peak({sides.parameter}):",
+        *indented([*sides.call, f"return {peak}"]),
+        f"start = {peak}",
+        f"eager = peak({sides.eager}) - start",
+        f"compiled = peak({sides.compiled}) - start",
+        f'assert compiled < {bound}, f"{{compiled / 2**30:.1f}} GiB compiled, {{eager / 2**30:.1f}} GiB in eager"',
+    ]
 
 
-def examine(runs: Runs) -> Finding | None:
+@dataclass(frozen=True, kw_only=True)
+class Greed(Failure):
+    kind = "memory"
+    is_costly = is_measured = True
+
+    def same(self, run: Run) -> bool:
+        was_stopped = run.ending == "memory" and (not run.calls or run.lead.position.phase in ("run", "backward"))
+        return was_stopped or "GiB compiled" in (failed_check(run) or "")
+
+    def text(self, sketch: Sketch, evidence: Evidence) -> str:
+        return sketch.measuring(_check)
+
+    def shown_by(self, sketch: Sketch, prober: Prober) -> Evidence | None:
+        run = prober.compiled(sketch.measuring(partial(_check, margin=_MARGIN)), Plan(mode="compiled"))
+        return Evidence(run.ops) if run.ops and self.same(run) else None
+
+    def fingerprint(self, ops: Sequence[str]) -> str:
+        return hashed(self.kind, *by_ops(self.stage, ops))
+
+    def heading(self, evidence: Evidence) -> str:
+        return "compiled, this needs far more memory than in eager"
+
+
+def examine(runs: Runs) -> Answer:
     compiled, limit = runs.compiled, runs.observer.interpreter.memory
     process = compiled.lead
     was_stopped = compiled.ending == "memory"
     peak = limit if was_stopped and limit else process.peak_memory
     if peak < GIB and not was_stopped:
-        return None
+        return Clear()
     eager = runs.eager.named(process.name)
-    worst = max(process.all("memory"), key=lambda record: record["growth"], default={"graph": -1, "call": 0})
-    graph, call = (process.position.graph, process.position.call) if was_stopped else (worst["graph"], worst["call"])
+    worst = max(process.all(Grew), key=lambda record: record.growth, default=Grew(0, 0, -1, 0))
+    graph, call = (process.position.graph, process.position.call) if was_stopped else (worst.graph, worst.call)
     if runs.eager.ending == "memory" or not call or not got_past(eager, call, False):
-        return None
-    if not was_stopped and not is_excessive(eager.peak_memory, peak):
-        return None
+        return Clear()
+    if not was_stopped and peak < max(_RATIO * eager.peak_memory, eager.peak_memory + GIB):
+        return Clear()
     amount = f"more than the limit of {peak / GIB:.1f} GiB" if was_stopped else f"{peak / GIB:.1f} GiB"
     report = Report(
         verdict="memory",
         blame="torch",
         summary=f"The compiled script needs {amount} of memory, against {eager.peak_memory / GIB:.1f} GiB in eager.",
-        location=innermost(runs.project, (process.first("function") or {}).get("caller", [])),
+        location=innermost(runs.project, *(record.caller for record in process.all(FirstCall))),
         memory=Memory(eager_bytes=eager.peak_memory, compiled_bytes=peak),
     )
-    backward = any(record["graph"] == graph for record in process.all("differentiated"))
-    failure = Failure("memory", backward=backward, limit=RATIO)
+    failure = Greed(backward=any(record.graph == graph for record in process.all(Differentiated)))
     return Finding(
         report, failure, call, Setup.at(process, call), captures_of(process, graph), calls=calls_up_to(process, call)
     )
+
+
+SYMPTOM = Symptom("memory", examine, (Greed,), lambda report: Greed() if report.verdict == "memory" else None)

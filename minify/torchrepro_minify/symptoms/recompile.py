@@ -2,25 +2,34 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from torchrepro_minify.candidates.setup import Setup
+from torchrepro_minify.candidates.sketch import Sketch
 from torchrepro_minify.contract.report import Recompile, Report
-from torchrepro_minify.diagnose.finding import Failure, Finding, Setup, calls_up_to
 from torchrepro_minify.runtime.places import innermost, spoken
+from torchrepro_minify.runtime.run import Process, Run
 from torchrepro_minify.runtime.runs import Runs
-from torchrepro_minify.runtime.run import Process, Record
+from torchrepro_minify.search.prober import Evidence
+from torchrepro_minify.symptoms.failure import Failure
+from torchrepro_minify.symptoms.finding import Finding, calls_up_to
+from torchrepro_minify.symptoms.fingerprint import hashed
+from torchrepro_minify.symptoms.symptom import Answer, Clear, Symptom
+from torchrepro_minify.wire.records import Compilation, Fatal
 
 _DEFAULT_LIMIT = 8
 _SAME_GUARD = 4
 """Recompiles for one guard that count as a fault, if they go on into the last quarter of the calls."""
+_LAST_REASON = re.compile(r"last reason: (.+)")
+_OWN_LIMIT = re.compile(r"(?m)^(\s*)\S*(recompile_limit|cache_size_limit) = .*$")
 _GUARD_LINE = re.compile(r"# (\S+\.py):(\d+) in ")
 
 
 @dataclass(frozen=True)
 class Storm:
-    frames: list[Record]
+    frames: list[Compilation]
     guard: str
-    kind: tuple[str, ...]
 
 
 def _guard(reason: str) -> str:
@@ -33,47 +42,80 @@ def guard_kind(guard: str) -> tuple[str, ...]:
     return tuple(sorted(set(tests)))
 
 
-def find_storm(process: Process, limit: int = _DEFAULT_LIMIT) -> Storm | None:
-    by_code: dict[int, list[Record]] = defaultdict(list)
-    for record in process.all("frame"):
-        by_code[record["code"]].append(record)
+@dataclass(frozen=True, kw_only=True)
+class Recompiling(Failure):
+    kind = "recompile"
+    needs_the_loop = True
+    guard: tuple[str, ...] = ()
+    limit: float = _DEFAULT_LIMIT
+
+    def same(self, run: Run) -> bool:
+        fatal, reasons = run.first(Fatal), _LAST_REASON.findall(run.output)
+        hit_limit = fatal is not None and any(base.endswith(".FailOnRecompileLimitHit") for base in fatal.error.bases)
+        return hit_limit and any(guard_kind(_guard(reason)) == self.guard for reason in reasons[-1:])
+
+    def text(self, sketch: Sketch, evidence: Evidence) -> str:
+        limit = [f"torch._dynamo.config.recompile_limit = {self.limit:g}"] if self.limit != _DEFAULT_LIMIT else []
+        return sketch.plain([*limit, "torch._dynamo.config.fail_on_recompile_limit_hit = True"])
+
+    def cleared(self, script: str) -> str:
+        return _OWN_LIMIT.sub(r"\1pass", script)
+
+    def fingerprint(self, ops: Sequence[str]) -> str:
+        return hashed(self.kind, guard=self.guard)
+
+    def heading(self, evidence: Evidence) -> str:
+        return "this is compiled again and again"
+
+
+def _storm(process: Process) -> Storm | None:
+    by_code: dict[int, list[Compilation]] = defaultdict(list)
+    for record in process.all(Compilation):
+        by_code[record.code].append(record)
     for frames in sorted(by_code.values(), key=len, reverse=True):
-        guards = [_guard(frame["guards"][0]) for frame in frames if frame.get("guards")]
+        guards = [_guard(frame.guards[0]) for frame in frames if frame.guards]
         if not guards:
             continue
         commonest, count = Counter(re.sub(r"-?\d[\d.e+-]*", "N", guard) for guard in guards).most_common(1)[0]
-        keeps_on = count >= _SAME_GUARD and frames[-1]["call"] >= 0.75 * process.position.call
-        if keeps_on or len(frames) > limit or frames[-1].get("hit_limit"):
+        keeps_on = count >= _SAME_GUARD and frames[-1].call >= 0.75 * process.position.call
+        if keeps_on or len(frames) > _DEFAULT_LIMIT or frames[-1].hit_limit:
             guard = next(g for g in reversed(guards) if re.sub(r"-?\d[\d.e+-]*", "N", g) == commonest)
-            return Storm(frames, guard, guard_kind(guard))
+            return Storm(frames, guard)
     return None
 
 
-def examine(runs: Runs) -> Finding | None:
+def examine(runs: Runs) -> Answer:
     process = runs.compiled.lead
-    if (storm := find_storm(process)) is None:
-        return None
+    if (storm := _storm(process)) is None:
+        return Clear()
     last = storm.frames[-1]
-    hit_limit = bool(last.get("hit_limit"))
-    count, seconds = len(storm.frames) - hit_limit, sum(frame["seconds"] for frame in storm.frames[1:])
+    hit_limit = last.hit_limit
+    count, seconds = len(storm.frames) - hit_limit, sum(frame.seconds for frame in storm.frames[1:])
     # Dynamo prints a path without its first part, which the end of the project's own path restores.
-    named = _GUARD_LINE.findall(last["guards"][0]) if last.get("guards") else []
+    named = _GUARD_LINE.findall(last.guards[0]) if last.guards else []
     lines = [
         (str(path), int(line)) for file, line in named for path in runs.project.sources if str(path).endswith(file)
     ]
-    location = innermost(runs.project, lines[:1], [(last["file"], last["line"])])
+    location = innermost(runs.project, lines[:1], [(last.file, last.line)])
     ending = ", then hit the recompile limit and ran in eager" if hit_limit else ""
     report = Report(
         verdict="recompile",
         blame="torch",
-        summary=f"`{last['function']}` was compiled {count} times{ending}, losing {seconds:.1f} s: "
+        summary=f"`{last.function}` was compiled {count} times{ending}, losing {seconds:.1f} s: "
         f"the guard `{storm.guard}`{spoken(location)} keeps failing.",
         location=location,
         recompile=Recompile(
-            function=last["function"], guard=storm.guard, count=count, seconds=round(seconds, 2), hit_limit=hit_limit
+            function=last.function, guard=storm.guard, count=count, seconds=round(seconds, 2), hit_limit=hit_limit
         ),
     )
-    failure = Failure("recompile", "dynamo", guard=storm.kind, limit=min(_DEFAULT_LIMIT, len(storm.frames) - 1))
-    call = last["call"]
-    stack = [(last["file"], last["line"])]
+    failure = Recompiling(stage="dynamo", guard=guard_kind(storm.guard), limit=min(_DEFAULT_LIMIT, len(storm.frames) - 1))
+    call = last.call
+    stack = [(last.file, last.line)]
     return Finding(report, failure, call, Setup.at(process, call), stack=stack, calls=calls_up_to(process, call, 12))
+
+
+def _recall(report: Report) -> Failure | None:
+    return Recompiling(guard=guard_kind(report.recompile.guard)) if report.recompile else None
+
+
+SYMPTOM = Symptom("recompile", examine, (Recompiling,), _recall)

@@ -4,16 +4,24 @@ from collections import defaultdict
 from statistics import median
 
 from torchrepro_minify.contract.report import Timing
-from torchrepro_minify.runtime.runs import Runs
 from torchrepro_minify.runtime.run import Process
+from torchrepro_minify.runtime.runs import Runs
+from torchrepro_minify.wire.records import Timed
+
+_ENOUGH_CALLS = 5
+"""The first few calls after a compilation still fill caches and start threads."""
 
 
 def _totals(process: Process) -> list[tuple[str, int, float, bool]]:
     """Function, call, seconds with its backward pass, and whether anything was compiled in that time."""
-    backward = {record["call"]: record for record in process.all("backward")}
-    nothing = {"seconds": 0, "warming": False}
-    pairs = [(record, backward.get(record["call"], nothing)) for record in process.all("call")]
-    return [(a["name"], a["call"], a["seconds"] + b["seconds"], a["warming"] or b["warming"]) for a, b in pairs]
+    parts: dict[int, list[Timed]] = defaultdict(list)
+    for record in process.all(Timed):
+        parts[record.call].append(record)
+    return [
+        (own[0].name, call, sum(part.seconds for part in own), any(part.warming for part in own))
+        for call, own in parts.items()
+        if not own[0].is_backward
+    ]
 
 
 def steady_calls(process: Process) -> dict[str, dict[int, float]]:
@@ -31,7 +39,7 @@ def timings(runs: Runs) -> list[Timing]:
     compiled, eager = steady_calls(runs.compiled.lead), steady_calls(runs.eager.lead)
 
     def milliseconds(calls: dict[int, float] | None) -> float | None:
-        return round(1e3 * median(calls.values()), 3) if calls else None
+        return round(1e3 * median(calls.values()), 3) if calls and len(calls) >= _ENOUGH_CALLS else None
 
     return [
         Timing(

@@ -1,57 +1,55 @@
-"""Tells a bug in torch from a limitation that it states, and from a rule that the script breaks."""
+"""Tells a bug in torch from a limitation that it states, and from a rule that the script breaks.
+
+It goes by what torch itself declares: the class of the exception, whose operator it names, and its hint.
+"""
 
 import re
 
 from torchrepro_minify.contract.report import Blame
-from torchrepro_minify.runtime.run import Record
+from torchrepro_minify.wire.records import ErrorInfo
 
-_USAGE = (
-    (
-        r"Error in op: torch\.ops\.(?!aten\.|prims\.|mkldnn\.|mkl\.|onednn\.|inductor\.|_c10d)",
-        "Make the custom op's fake kernel return the sizes and strides that the op really returns.",
+WRAPPED = "torch.compile wraps a module, which puts `_orig_mod.` before its keys: use Module.compile() in its place."
+_USAGE_CLASSES = {
+    "ConstraintViolationError": "The code fixes a dimension that is marked dynamic: drop the mark, or loosen it.",
+    "InvalidBackend": "Correct the arguments of torch.compile.",
+}
+_LIMITATION_CLASSES = {
+    "GuardOnDataDependentSymNode": "State what is known of the value with torch._check, or let the graph break there.",
+    **dict.fromkeys(
+        ("Unsupported", "UncapturedHigherOrderOpError", "UserError"),
+        "Let the graph break there, or avoid this construct.",
     ),
-    (
-        r"no fake impl registered|does not support running with fake tensors|no Autograd formula was registered",
-        "Register a fake kernel for the custom op, and an autograd formula if it is differentiated.",
-    ),
-    (
-        r"output of CUDAGraphs that has been overwritten",
-        "Clone the output before the next call, or call torch.compiler.cudagraph_mark_step_begin() before each step.",
-    ),
-    (
-        r"ConstraintViolationError|Constraints violated",
-        "The code fixes a dimension that is marked dynamic: drop the mark, or use maybe_mark_dynamic.",
-    ),
-    (r"InvalidBackend|Unexpected optimization option|Unrecognized mode", "Correct the arguments of torch.compile."),
-    (r"_orig_mod|OptimizedModule", "torch.compile wraps a module: use Module.compile(), or keep the unwrapped module."),
-    (r"donated buffers", "Set torch._functorch.config.donated_buffer = False to go through a graph twice."),
-)
-_LIMITATION = (
-    (
-        r"Data-dependent (branching|jump)",
-        "Compile without fullgraph=True, or write the branch with torch.cond or torch.where.",
-    ),
-    (
-        r"GuardOnDataDependentSymNode|Could not (guard on|extract specialized).* data-dependent",
-        "State what is known of the value with torch._check, or let the graph break there.",
-    ),
-    (r"^(Unsupported|UncapturedHigherOrderOpError|UserError)\b", "Let the graph break there, or avoid this construct."),
-    (r"does not currently support double backward", "Run the part that is differentiated twice without compiling it."),
-    (
-        r"(?s)^NotImplementedError\b.*(not (yet |currently )?supported|(only|does not|doesn't) (yet )?support)",
-        "Avoid what the message names, or run that part without compiling it.",
-    ),
-)
-_ADMITTED_BUG = "likely to be a Dynamo bug"
+}
+_OWN_OP = re.compile(r"(?:torch\.ops\.|<CustomOpDef\(|backward through )(?!(?:aten|prims|mkldnn|mkl|onednn|inductor|_\w+)\b)\w+")
+_ABOUT_ITS_KERNELS = re.compile(r"\b(fake|meta|autograd formula)\b", re.IGNORECASE)
+_ONLY_A_SETTING = re.compile(r"torch\._\w+\.config\.\w+ ?= ?(True|False)|torch\.compiler\.\w+\(\)")
+_NOT_SUPPORTED = re.compile(r"not (yet |currently )?supported|(only|does not|doesn't) (yet |currently )?support")
+_HINT = re.compile(r"(?m)^\s*Hint: (.+)")
+_ADMITTED_BUG = re.compile(r"likely to be a \w+ bug")
 
 
-def blame_for(error: Record) -> tuple[Blame, str]:
+def mentions_the_wrapper(text: str) -> bool:
+    return "_orig_mod" in text or "OptimizedModule" in text
+
+
+def blame_for(error: ErrorInfo) -> tuple[Blame, str]:
     """Who is at fault and, unless it is torch, what the user can change."""
-    text = f"{error['type']}: {error['message']}"
-    for pattern, advice in _USAGE:
-        if re.search(pattern, text):
-            return "usage", advice
-    for pattern, advice in _LIMITATION if _ADMITTED_BUG not in text else ():
-        if re.search(pattern, text):
-            return "limitation", advice
+    classes, message = [base.rpartition(".")[2] for base in error.bases if base.startswith("torch.")], error.message
+    if advice := next((_USAGE_CLASSES[name] for name in classes if name in _USAGE_CLASSES), None):
+        return "usage", advice
+    if _OWN_OP.search(message) and _ABOUT_ITS_KERNELS.search(message):
+        return "usage", "Give the custom op a fake kernel with its real sizes and strides, and an autograd formula."
+    if mentions_the_wrapper(message):
+        return "usage", WRAPPED
+    if _ADMITTED_BUG.search(message):
+        return "torch", ""
+    if advice := next((_LIMITATION_CLASSES[name] for name in classes if name in _LIMITATION_CLASSES), None):
+        hint = _HINT.search(message)
+        return "limitation", f"torch's hint: {hint[1][:300]}" if hint else advice
+    if error.type in ("NotImplementedError", "RuntimeError") and _NOT_SUPPORTED.search(message.partition("\n")[0]):
+        is_stated = error.type == "NotImplementedError" or "torch.compile" in message
+        if is_stated:
+            return "limitation", "Avoid what the message names, or run that part without compiling it."
+    if error.type == "RuntimeError" and (setting := _ONLY_A_SETTING.search(message)):
+        return "usage", f"torch's message names the way out: {setting[0]}."
     return "torch", ""

@@ -1,109 +1,75 @@
-"""Eager works; compiled raises or dies by a signal."""
+"""Finds the compiled call that raised or died."""
 
 import signal
 import textwrap
-from dataclasses import replace
 
-from torchrepro_minify.contract.report import Error, Report, Stage
-from torchrepro_minify.diagnose.blame import blame_for
-from torchrepro_minify.diagnose.environment import is_missing_toolchain
-from torchrepro_minify.diagnose.finding import Failure, Finding, Setup, calls_up_to, captures_of
-from torchrepro_minify.diagnose.identity import Signature, headline, signature_of, torch_frames
-from torchrepro_minify.runtime.places import innermost, lines_of, spoken
+from torchrepro_minify.candidates.setup import Setup
+from torchrepro_minify.contract.report import Error, Report
 from torchrepro_minify.draft.title import error_headline
+from torchrepro_minify.frontends import FRONTENDS
+from torchrepro_minify.runtime.places import innermost, lines_of, torch_frames
+from torchrepro_minify.runtime.run import Process
 from torchrepro_minify.runtime.runs import Runs
-from torchrepro_minify.runtime.run import Process, Record, Run
+from torchrepro_minify.symptoms.crash.blame import blame_for
+from torchrepro_minify.symptoms.crash.failure import Crash, fatal_signal, recall
+from torchrepro_minify.symptoms.crash.signature import Signature, headline, signature_of
+from torchrepro_minify.symptoms.finding import Finding, calls_up_to, captures_of
+from torchrepro_minify.symptoms.symptom import Answer, Clear, Symptom, got_past
+from torchrepro_minify.wire.records import Differentiated, ErrorInfo, Raised
 
-_SIGNALS = {
-    "Segmentation fault": signal.SIGSEGV,
-    "Floating": signal.SIGFPE,
-    "Aborted": signal.SIGABRT,
-    "Bus error": signal.SIGBUS,
-    "Illegal instruction": signal.SIGILL,
-}
-
-
-def fatal_signal(run: Run) -> tuple[Process, int] | None:
-    """From the dump and not the exit status, since the process that dies may be a child of the script."""
-    for process in run.processes:
-        for text, number in _SIGNALS.items():
-            if f"Fatal Python error: {text}" in process.native_dump:
-                return process, int(number)
-    return None
+_SUBJECTS = {"torch": "The", "limitation": "This is a stated limitation, not a bug: the", "usage": "This is no bug in torch: the"}
 
 
-def signal_signature(number: int) -> Signature:
-    return Signature(signal.Signals(number).name, signal=number)
+def is_missing_toolchain(error: ErrorInfo) -> bool:
+    return error.type in ("InvalidCxxCompiler", "TritonMissing") or "Python.h: No such file" in error.message
 
 
-def got_past(eager: Process, call: int, backward: bool) -> bool:
-    if any(record["call"] == call and (backward or record["phase"] != "backward") for record in eager.all("error")):
-        return False
-    if eager.position.call != call:
-        return eager.position.call > call
-    has_differentiated = any(record["call"] == call for record in eager.all("backward"))
-    return eager.position.phase == "script" and (has_differentiated or not backward or call > 300)
-
-
-def _stage(record: Record) -> Stage | None:
-    """Where the evidence leaves no doubt. Otherwise a probe with each backend decides."""
-    if record["graph"] < 0 and record["phase"] == "compile":
-        return "dynamo"
-    return (
-        "inductor"
-        if any(name.startswith("_inductor/") for name in torch_frames(record["error"]["frames"])[-2:])
-        else None
-    )
-
-
-def _sentence(error: Error) -> str:
+def sentence(error: Error) -> str:
     clause = error_headline(error)
     return error.type + (f" ({textwrap.shorten(clause, 100, placeholder=' ...')})" if clause else "")
 
 
-def from_error(runs: Runs, process: Process, record: Record) -> Finding:
-    error, call, backward = record["error"], record["call"], record["phase"] == "backward"
-    blame, advice = blame_for(error)
-    inside = error["user_stack"] or error["blamed"][-1:] or error["outer_frames"]
-    location = innermost(runs.project, error["user_stack"], error["blamed"], error["outer_frames"], record["caller"])
+def _from_error(runs: Runs, process: Process, record: Raised) -> Finding:
+    error, call, backward = record.error, record.call, record.phase == "backward"
+    (blame, advice), setup = blame_for(error), Setup.at(process, call)
+    location = innermost(runs.project, error.user_stack, error.blamed, error.outer_frames, record.caller)
     phase = "backward" if backward else "forward"
-    described = Error(type=error["type"], message=headline(error["message"]), phase=phase, traceback=error["text"])
-    subject = {
-        "torch": "",
-        "limitation": "This is a stated limitation, not a bug: ",
-        "usage": "This is no bug in torch: ",
-    }
-    what = f"the compiled {'backward pass' if backward else 'code'} raises {_sentence(described)}"
-    summary = f"{subject[blame]}{what}, while eager works. {advice}".strip()
-    before_build = record["phase"] == "compile" and not record["built"] and record["graph"] >= 0
+    described = Error(type=error.type, message=headline(error.message), phase=phase, traceback=error.text)
+    what = f"compiled {'backward pass' if backward else 'code'} raises {sentence(described)}"
+    summary = f"{_SUBJECTS[blame]} {what}, while eager works. {advice}".strip()
+    has_graph = record.graph >= 0 or record.phase != "compile"
+    failure = Crash(
+        stage=FRONTENDS[setup.frontend].evident_stage(has_graph, torch_frames(error.frames)[-2:]),
+        signature=signature_of(error),
+        backward=backward,
+        before_build=record.phase == "compile" and not record.built and has_graph,
+    )
     return Finding(
-        Report(
-            verdict="crash", blame=blame, summary=summary[0].upper() + summary[1:], location=location, error=described
-        ),
-        Failure("crash", _stage(record), signature_of(error), backward=backward, before_build=before_build),
+        Report(verdict="crash", blame=blame, summary=summary, location=location, error=described),
+        failure,
         call,
-        Setup.at(process, call),
-        captures_of(process, record["graph"]),
-        (record["graph"], record["run"]) if record["run"] else None,
-        lines_of(inside),
+        setup,
+        captures_of(process, record.graph),
+        (record.graph, record.run) if record.run else None,
+        lines_of(error.user_stack or error.blamed[-1:] or error.outer_frames),
         calls_up_to(process, call),
-        lines_of(error["blamed"]),
+        lines_of(error.blamed),
     )
 
 
 def _from_signal(runs: Runs, process: Process, number: int) -> Finding:
-    position, signature = process.position, signal_signature(number)
+    position, signature = process.position, Signature(signal.Signals(number).name, signal=number)
     backward, stack = position.phase == "backward", (process.stacks() or [[]])[-1]
     phase = "backward" if backward else "forward"
     message = signal.strsignal(number) or ""
     error = Error(type=signature.type, message=message, signal=number, phase=phase, traceback=process.native_dump)
-    summary = f"The compiled {'backward pass' if backward else 'code'} dies by {_sentence(error)}, while eager works."
+    summary = f"The compiled {'backward pass' if backward else 'code'} dies by {sentence(error)}, while eager works."
     # A corrupted heap is often noticed only after the graph that corrupted it has returned.
-    graphs = [position.graph] if position.graph >= 0 else [record["graph"] for record in process.graphs[::-1][:4]]
-    differentiated = position.graph < 0 and bool(process.first("differentiated"))
+    graphs = [position.graph] if position.graph >= 0 else [record.graph for record in process.graphs[::-1][:4]]
+    differentiated = position.graph < 0 and bool(process.first(Differentiated))
     return Finding(
         Report(verdict="crash", blame="torch", summary=summary, location=innermost(runs.project, stack), error=error),
-        Failure("crash", None, signature, backward=backward or differentiated),
+        Crash(signature=signature, backward=backward or differentiated),
         position.call,
         Setup.at(process, position.call),
         [capture for graph in graphs for capture in captures_of(process, graph)],
@@ -113,30 +79,20 @@ def _from_signal(runs: Runs, process: Process, number: int) -> Finding:
     )
 
 
-def examine(runs: Runs) -> Finding | None:
+def examine(runs: Runs) -> Answer:
     """Also for an error that the script catches: people wrap the failing call to print what went wrong."""
     compiled = runs.compiled
-    for record in compiled.all("error"):
+    for record in compiled.all(Raised):
         process = compiled.owner(record)
         eager = runs.eager.named(process.name)
-        if not is_missing_toolchain(record["error"]) and got_past(eager, record["call"], record["phase"] == "backward"):
-            return from_error(runs, process, record)
+        if not is_missing_toolchain(record.error) and got_past(eager, record.call, record.phase == "backward"):
+            return _from_error(runs, process, record)
     if (died := fatal_signal(compiled)) and not fatal_signal(runs.eager):
         process, number = died
         call = process.position.call
         if call and got_past(runs.eager.named(process.name), call, process.position.phase == "backward"):
             return _from_signal(runs, process, number)
-    return None
+    return Clear()
 
 
-def after_the_call(runs: Runs, fatal: Record) -> Finding:
-    """The script's own code raises, and only when compilation is on."""
-    process = runs.compiled.lead
-    record = {**fatal, "call": runs.calls, "phase": "script", "graph": 0, "run": 0, "built": True, "caller": []}
-    finding = from_error(runs, process, record)
-    assert finding.report.error and finding.failure
-    advice = blame_for(fatal["error"])[1]
-    what = f"{_sentence(finding.report.error)}{spoken(finding.report.location)}"
-    summary = f"With compilation on, and only then, the script raises {what}. {advice}".strip()
-    report = finding.report.model_copy(update={"summary": summary})
-    return replace(finding, report=report, failure=replace(finding.failure, stage=None), graphs=[], stack=[], calls=[])
+SYMPTOM = Symptom("crash", examine, (Crash,), recall)

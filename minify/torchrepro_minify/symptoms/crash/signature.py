@@ -1,17 +1,14 @@
 """What makes two crashes the same crash."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from torchrepro_minify.runtime.run import Record
+from torchrepro_minify.runtime.places import torch_file, torch_frames
+from torchrepro_minify.wire.records import ErrorInfo
 
-_TORCH_FILE = re.compile(r"[/\\]torch[/\\]((?:(?![/\\]torch[/\\]).)+\.py)$")
 _BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}|<[^<>]*>")
 _VARYING = re.compile(r"\S*/\S*|\w*\d\w*|\b[lLgG]_\w+")
 _END_OF_HEADLINE = re.compile(r"\s*(from user code|While executing|Explanation:|Hint:|args\[|Set TORCH|Stack trace|$)")
-_PLUMBING = ("_dynamo/eval_frame.py", "nn/modules/module.py", "concurrent", "utils/_contextlib.py", "_dynamo/external")
 _FRAMES = 3
 
 
@@ -48,23 +45,9 @@ def _letters_of_an_op(match: re.Match[str]) -> str:
     return re.sub(r"\d", "", match[0]) if re.fullmatch(r"[a-z_]{3,}\dd(_[a-z_]+)?", match[0]) else " "
 
 
-def torch_file(path: str) -> str | None:
-    match = _TORCH_FILE.search(path)
-    return match[1] if match else None
-
-
-def torch_frames(frames: Sequence[Sequence[Any]]) -> list[str]:
-    names = [f"{file}:{frame[2]}" for frame in frames if (file := torch_file(frame[0]))]
-    return [name for name in names if not name.startswith(_PLUMBING)]
-
-
-def signature_of(error: Record) -> Signature:
-    frames = torch_frames(error["frames"])
-    if error["frames"] and not torch_file(error["frames"][-1][0]):
+def signature_of(error: ErrorInfo) -> Signature:
+    frames = torch_frames(error.frames)
+    if error.frames and not torch_file(error.frames[-1].file):
         # Raised by generated code or by the user's. The frames above differ with grad mode, and tell little.
-        frames = [f"source:{' '.join(words(error['frames'][-1][3]))}"] if _is_bare(error) else []
-    return Signature(error["type"], tuple(frames[-_FRAMES:]), words(headline(error["message"])))
-
-
-def _is_bare(error: Record) -> bool:
-    return not error["message"].strip()
+        frames = [] if error.message.strip() else [f"source:{' '.join(words(error.frames[-1].text))}"]
+    return Signature(error.type, tuple(frames[-_FRAMES:]), words(headline(error.message)))

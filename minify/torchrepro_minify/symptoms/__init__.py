@@ -1,0 +1,1 @@
+"""What can go wrong, one module each. `order.py` lists them."""

@@ -1,0 +1,1 @@
+"""Compiled code gives its caller something else than eager does."""

@@ -1,0 +1,189 @@
+"""A wrong result, as the later steps know it. Candidates of every route are judged here."""
+
+import itertools
+import math
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, get_args
+
+from torchrepro_minify.candidates.graph.bench import Bench
+from torchrepro_minify.candidates.graph.derandomise import derandomised
+from torchrepro_minify.candidates.graph.edits import only
+from torchrepro_minify.candidates.graph.guesses import taken_apart, up_to_the_error
+from torchrepro_minify.candidates.graph.program import Program
+from torchrepro_minify.candidates.graph.render import named_in
+from torchrepro_minify.candidates.sketch import Sketch
+from torchrepro_minify.contract.report import Accuracy, Aspect, Channel, Report
+from torchrepro_minify.runtime.places import Line
+from torchrepro_minify.runtime.run import Run
+from torchrepro_minify.search.prober import Evidence, Prober
+from torchrepro_minify.symptoms.accuracy.story import Gap, Story, most_telling_first
+from torchrepro_minify.symptoms.failure import Failure, failed_check
+from torchrepro_minify.symptoms.fingerprint import by_ops, hashed
+from torchrepro_minify.wire.differences import BACKENDS_OWN, Difference
+from torchrepro_minify.wire.plan import Plan
+from torchrepro_minify.wire.records import Mismatched, Traced
+
+ABOVE_SPREAD = 30
+_MOVED_RUNS, _MOVED_ULPS, _MAX_CHECKS = 2, 4, 2
+_STRUCTURAL = re.compile(r"attribute '(dtype|shape)'")
+_NAMED_ERROR = re.compile(r"eager raises (\w+)")
+WORDS: dict[Aspect, str] = {
+    "value": "returns a wrong value",
+    "dtype": "returns the wrong dtype",
+    "shape": "returns the wrong shape",
+    "gradient": "gives a wrong gradient",
+    "mutation": "writes a wrong value in place",
+    "aliasing": "shares memory otherwise than eager",
+    "type": "returns the wrong type",
+    "state": "leaves the wrong state",
+    "error": "does not raise as eager does",
+}
+
+
+def finite(number: float) -> float | None:
+    return number if math.isfinite(number) else None
+
+
+def reported(found: Difference) -> Accuracy:
+    channel: Any = found.aspect if found.aspect in get_args(Channel) else "state"
+    error, noise = finite(found.error), finite(found.noise) or 0
+    return Accuracy(call=found.call, channel=channel, aspect=found.aspect, detail=found.detail, error=error, noise=noise)
+
+
+def error_of(difference: Difference) -> str:
+    return named[1] if difference.aspect == "error" and (named := _NAMED_ERROR.search(difference.detail)) else ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class WrongResult(Failure):
+    """One graph gives it, by the noise test of the shadow run."""
+
+    kind = "accuracy"
+    channel: Aspect
+    raises: str = ""
+    """What eager raises, in the channel `error`."""
+
+    @property
+    def _alike(self) -> list[str]:
+        """A wrong value that is written in place shows as either, depending on what is returned."""
+        return ["value", "mutation"] if self.channel in ("value", "mutation") else [self.channel]
+
+    @property
+    def eager_raises(self) -> bool:
+        return self.channel == "error"
+
+    def same(self, run: Run) -> bool:
+        if (message := failed_check(run)) is None:
+            return False
+        structural = _STRUCTURAL.search(message)
+        return (structural and structural[1]) == (self.channel if self.channel in ("dtype", "shape") else None)
+
+    def text(self, sketch: Sketch, evidence: Evidence) -> str:
+        return (evidence.difference and sketch.comparing(evidence.difference)) or sketch.plain()
+
+    def _is_sought(self, difference: Difference) -> bool:
+        return difference.aspect in self._alike and error_of(difference) == self.raises and not difference.may_be_random
+
+    def shadow(self, text: str, prober: Prober) -> Run:
+        return prober.compiled(text, Plan(mode="shadow", sought=self._alike))
+
+    def _in_graphs(self, run: Run) -> list[Difference]:
+        found = (item for record in run.all(Mismatched) for item in record.differences)
+        return sorted(filter(self._is_sought, found), key=lambda item: item.aspect != self.channel)
+
+    def _in_the_whole(self, text: str, prober: Prober) -> tuple[Run, list[Gap]]:
+        """The gaps between two whole runs that no clock, unset memory or rounding explains."""
+
+        def eager(**changes: Any) -> Story:
+            return Story(prober.eager(text, replace(Plan(mode="eager", digests=True), **changes)))
+
+        expected = eager()
+        if not expected.run.calls:
+            return expected.run, []
+        run = prober.compiled(text, Plan(mode="compiled", digests=True))
+        gaps = [gap for gap in expected.gaps(Story(run)) if gap.is_clear and not gap.path.startswith(BACKENDS_OWN)]
+        moved = [{"mode": "moved", "seed": seed, "ulps": _MOVED_ULPS} for seed in range(_MOVED_RUNS)]
+        for changes in [{"disturbed": True}, *(moved if self.stage != "dynamo" else [])]:
+            other = eager(**changes) if gaps else expected
+            gaps = [gap for gap in gaps if (spread := other.spread(gap)) is not None and gap.error > ABOVE_SPREAD * spread]
+        return run, [] if any(graph.asks_whether_compiling for graph in run.all(Traced)) and self.stage == "dynamo" else gaps
+
+    def _checked(self, sketch: Sketch, prober: Prober, differences: Iterable[Difference], ops: int) -> Evidence | None:
+        """The text that would ship must pass the control run, and fail by its check."""
+        for difference in itertools.islice(differences, _MAX_CHECKS):
+            text, own = sketch.comparing(difference), replace(self, channel=difference.aspect)
+            if text and prober.eager(text).passed and own.same(run := prober.compiled(text, Plan())) and self.same(run):
+                return Evidence(ops, difference)
+        return None
+
+    def _runs_in_eager(self, text: str, prober: Prober) -> bool:
+        return (run := prober.eager(text)).passed or (self.eager_raises and run.failed)
+
+    def shown_by(self, sketch: Sketch, prober: Prober) -> Evidence | None:
+        text = sketch.plain()
+        if not self._runs_in_eager(text, prober) or not (found := self._in_graphs(run := self.shadow(text, prober))):
+            return None
+        if evidence := self._checked(sketch, prober, (item for item in found if item.subject), run.ops):
+            return evidence
+        if all(item.subject for item in found):
+            return None
+        # The graph's value never reaches the caller, so the check must look at what follows from it.
+        gaps = [gap for gap in self._in_the_whole(text, prober)[1] if gap.is_tensor]
+        return self._checked(sketch, prober, (gap.difference for gap in most_telling_first(gaps)), run.ops)
+
+    def fingerprint(self, ops: Sequence[str]) -> str:
+        return hashed(self.kind, *by_ops(self.stage, ops), channel=self.channel)
+
+    def heading(self, evidence: Evidence) -> str:
+        return f"compiled, this {WORDS[evidence.difference.aspect if evidence.difference else self.channel]}"
+
+    def torch_settings(self) -> tuple[str, int] | None:
+        return "aot" if self.stage == "inductor" else "dynamo", 4
+
+    def first_tries(self, program: Program, bench: Bench) -> Iterator[Program]:
+        if not self.eager_raises and (plain := derandomised(program, bench)):
+            yield plain
+
+    def guesses(self, program: Program, bench: Bench, report: Report, blamed: Collection[Line]) -> Iterator[Program]:
+        if (values := bench.values(program)) is None:
+            return
+        if self.eager_raises:
+            yield from up_to_the_error(program, values)
+        elif survey := taken_apart(program, values):
+            apart, owners = survey
+            text = bench.sketch(apart).plain()
+            found = self._in_graphs(self.shadow(text, bench.prober)) if bench.prober.eager(text).passed else []
+            wrong = dict.fromkeys(owners[name] for item in found for name in named_in(apart, item))
+            yield from (only(program, {name}, values) for name in list(wrong)[:2])
+
+    def as_seen(self, run: Run, evidence: Evidence) -> dict[str, Any]:
+        return {"accuracy": reported(evidence.difference)} if evidence.difference else {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class WrongRun(WrongResult):
+    """Only whole runs show it."""
+
+    kind = "state"
+    needs_the_loop = True
+
+    @property
+    def _alike(self) -> list[str]:
+        return [self.channel]
+
+    def shown_by(self, sketch: Sketch, prober: Prober) -> Evidence | None:
+        if not self._runs_in_eager(text := sketch.plain(), prober):
+            return None
+        run, gaps = self._in_the_whole(text, prober)
+        gaps = most_telling_first([gap for gap in gaps if self._is_sought(gap.difference)])
+        return self._checked(sketch, prober, (gap.difference for gap in gaps), run.ops)
+
+    def torch_settings(self) -> None:
+        return None
+
+
+def recall(report: Report) -> WrongResult | None:
+    found = (report.repro and report.repro.accuracy) or report.accuracy
+    return WrongResult(channel=found.aspect or found.channel) if found else None

@@ -1,0 +1,1 @@
+"""Eager works; compiled raises or dies by a signal."""
