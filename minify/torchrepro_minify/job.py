@@ -7,22 +7,23 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from torchrepro_minify import intake, packed
+from torchrepro_minify import intake
 from torchrepro_minify.contract.errors import BadInputError
 from torchrepro_minify.contract.events import Event
 from torchrepro_minify.contract.report import Report
 from torchrepro_minify.contract.spec import JobSpec
-from torchrepro_minify.diagnose.finding import Finding
+from torchrepro_minify.pipeline import capture
+from torchrepro_minify.pipeline.case import Case
 from torchrepro_minify.pipeline.diagnose.verdict import diagnose
 from torchrepro_minify.pipeline.explain import Subject, explain
 from torchrepro_minify.pipeline.explain.runtimes import result_on
+from torchrepro_minify.pipeline.publish import Publisher, environment, with_repro
+from torchrepro_minify.pipeline.routes.choice import reproduce
+from torchrepro_minify.pipeline.routes.openings import openings
+from torchrepro_minify.runtime.interpreter import REPRO_NAME, Interpreter
 from torchrepro_minify.runtime.observer import Observer
 from torchrepro_minify.runtime.progress import Progress
-from torchrepro_minify.pipeline.publish import Publisher, environment, with_repro
-from torchrepro_minify.repro.fingerprint import fingerprint
-from torchrepro_minify.pipeline.routes.choice import Case, reproduce
-from torchrepro_minify.runtime.interpreter import REPRO_NAME, Interpreter
-from torchrepro_minify.pipeline.routes.openings import openings
+from torchrepro_minify.symptoms.finding import Finding
 
 
 def run_job(spec: JobSpec, emit: Callable[[Event], None], stop: threading.Event) -> Report:
@@ -45,14 +46,14 @@ def carry_out(spec: JobSpec, interpreter: Interpreter) -> Report:
     project = intake.prepare(spec.input, spec.options, work, spec.unpack_limits)
     case = _case(spec, project, interpreter)
     if spec.task == "capture":
-        return publisher.publish(packed.pack(case, project, spec.out / "capture.zip"), None, case.artifacts)
+        return publisher.publish(capture.pack(case, project, spec.out / "capture.zip"), None, case.artifacts)
     return _minify(spec, case, project, publisher)
 
 
 def _case(spec: JobSpec, project: intake.Project, interpreter: Interpreter) -> Case:
     options = spec.options
     if project.capture:
-        finding, stored = packed.unpack(project.capture, interpreter)
+        finding, stored = capture.unpack(project.capture, interpreter)
         case = Case(finding, options, interpreter, None, partial(iter, stored), {}, [])
         where = finding.report.environment
         uses_cuda, mapped = (
@@ -70,8 +71,7 @@ def _case(spec: JobSpec, project: intake.Project, interpreter: Interpreter) -> C
         case = Case(finding, options, interpreter, observer, partial(openings, finding, observer), observer.logs, [])
         uses_cuda, mapped = observer.uses_cuda, observer.mapped_from_cuda
     where = environment(interpreter.facts, uses_cuda, mapped)
-    report = finding.report.model_copy(update={"environment": where, "title": options.title})
-    return replace(case, finding=replace(finding, report=report))
+    return replace(case, finding=finding.saying(environment=where, title=options.title))
 
 
 def _minify(spec: JobSpec, case: Case, project: intake.Project, publisher: Publisher) -> Report:
@@ -82,7 +82,7 @@ def _minify(spec: JobSpec, case: Case, project: intake.Project, publisher: Publi
     if settings := case.artifacts.pop("torch_settings.json", None):
         report = report.model_copy(update={"torch_settings": json.loads(settings)})
     if outcome:
-        report = with_repro(replace(finding, report=report), outcome, project)
+        report = with_repro(replace(finding, report=report), outcome, project, case.interpreter)
     elif finding.failure:
         report = _without_repro(case, report)
     progress.begin("report")
@@ -103,9 +103,9 @@ def _without_repro(case: Case, report: Report) -> Report:
         )
         return report.model_copy(update={"verdict": "inconclusive", "summary": summary, "blame": None})
     notes = [*report.notes, "No self-contained file showed the fault, so there is no repro."]
-    has_identity = failure.signature is not None and bool(failure.signature.frames)
-    identity = fingerprint(failure, ()) if has_identity else None
-    return report.model_copy(update={"stage": failure.stage, "notes": notes, "fingerprint": identity})
+    identity = failure.fingerprint(()) if failure.is_known_without_repro else None
+    stage = case.finding.frontend.stage_fields(failure.stage)
+    return report.model_copy(update={**stage, "notes": notes, "fingerprint": identity})
 
 
 def _recheck(spec: JobSpec, interpreter: Interpreter, publisher: Publisher) -> Report:

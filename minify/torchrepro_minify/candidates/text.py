@@ -77,5 +77,3 @@ def comment(text: str) -> str:
 
 def count_lines(text: str) -> int:
     return sum(bool(line.strip()) and not line.lstrip().startswith("#") for line in text.splitlines())
-
-

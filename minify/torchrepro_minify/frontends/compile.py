@@ -91,7 +91,11 @@ class Compile(Frontend):
         for setting, values in _ABLATED.items():
             for value in values:
                 overrides = {setting: value} | ({"backend": "inductor"} if setting == "mode" else {})
-                yield setting, str(value), None if has_defaults and value in ("inductor", "default", None) else overrides
+                yield (
+                    setting,
+                    str(value),
+                    None if has_defaults and value in ("inductor", "default", None) else overrides,
+                )
 
     def remedies(self, stage: str | None, text: str, message: str) -> Iterator[Remedy]:
         for name, value in dict.fromkeys(_ADVISED.findall(message)):

@@ -2,19 +2,22 @@
 
 import getpass
 import socket
-from importlib import metadata
 from pathlib import Path
 
+from torchrepro_minify.candidates.text import count_lines
 from torchrepro_minify.contract.report import Environment, Report, Repro
-from torchrepro_minify.diagnose.finding import Finding
-from torchrepro_minify.runtime.places import innermost, spoken
 from torchrepro_minify.draft import draft_issue
 from torchrepro_minify.intake import Project
-from torchrepro_minify.runtime.progress import Progress
-from torchrepro_minify.repro.fingerprint import fingerprint
-from torchrepro_minify.candidates.text import count_lines, third_party_imports
 from torchrepro_minify.pipeline.routes.choice import Outcome
-from torchrepro_minify.runtime.interpreter import REPRO_NAME, Facts
+from torchrepro_minify.pipeline.verify import placeless
+from torchrepro_minify.runtime.interpreter import REPRO_NAME, Facts, Interpreter
+from torchrepro_minify.runtime.places import innermost, spoken
+from torchrepro_minify.runtime.progress import Progress
+from torchrepro_minify.runtime.sources import third_party_imports
+from torchrepro_minify.runtime.watch import Limits
+from torchrepro_minify.symptoms.finding import Finding
+from torchrepro_minify.wire.plan import Plan
+from torchrepro_minify.wire.records import Installed
 
 _MAX_GUILTY_LINES = 20
 
@@ -29,24 +32,30 @@ def environment(facts: Facts, uses_cuda: bool, mapped_from_cuda: bool) -> Enviro
     )
 
 
-def _requirement(module: str) -> str:
-    distribution = metadata.packages_distributions().get(module, [None])[0]
-    return f"{distribution}=={metadata.version(distribution)}" if distribution else module
+def _requirements(text: str, interpreter: Interpreter) -> list[str]:
+    """As the runtime has them, which need not be as the controller does."""
+    modules = third_party_imports(text)
+    found = interpreter.run(Plan(task="installed", modules=modules), Limits(60)).first(Installed) if modules else None
+    return [found.requirements.get(module, module) if found else module for module in modules]
 
 
-def with_repro(finding: Finding, outcome: Outcome, project: Project) -> Report:
+def with_repro(finding: Finding, outcome: Outcome, project: Project, interpreter: Interpreter) -> Report:
     report, reduced, draft, proof = finding.report, outcome.reduced, outcome.draft, outcome.proof
+    seen = reduced.failure.as_seen(proof.failing, draft.evidence) if proof.failing else {}
+    if error := seen.get("error"):
+        seen["error"] = error.model_copy(update={"traceback": placeless(error.traceback)})
     repro = Repro(
         verified=proof.verified,
         route=reduced.route,
         lines=count_lines(outcome.text),
         ops=draft.evidence.ops,
-        requires=[_requirement(module) for module in third_party_imports(outcome.text)],
+        requires=_requirements(outcome.text, interpreter),
         has_user_data=draft.has_user_data,
         runs=proof.runs,
         failures=proof.failures,
         caveat=proof.caveat,
         log=proof.log,
+        **seen,
     )
     stacks = draft.guilty[-_MAX_GUILTY_LINES:] or (tuple(finding.stack),)
     guilty = [
@@ -63,15 +72,15 @@ def with_repro(finding: Finding, outcome: Outcome, project: Project) -> Report:
     if proof.verified and proof.failures < proof.runs:
         notes.append(f"The repro failed in {proof.failures} of {proof.runs} runs.")
     hang = report.hang and report.hang.model_copy(update={"growth": reduced.growth, "grows_with": reduced.grows_with})
-    is_own_backend = reduced.failure.stage is None and finding.setup.backend != "inductor"
+    is_own_backend = reduced.failure.stage is None and finding.frontend.last_stage(finding.setup) is None
     if is_own_backend:
         notes.append(f"Only the backend {finding.setup.backend} shows this. torch's `eager` and `aot_eager` do not.")
     return report.model_copy(
         update={
             "repro": repro,
-            "stage": reduced.failure.stage,
+            **finding.frontend.stage_fields(reduced.failure.stage),
             "blame": None if is_own_backend else report.blame,
-            "fingerprint": fingerprint(reduced.failure, draft.ops),
+            "fingerprint": reduced.failure.fingerprint(draft.ops),
             "location": location or report.location,
             "summary": report.summary + (f" It comes from the code{spoken(location)}." if location else ""),
             "excerpts": report.excerpts or project.excerpts((Path(file), line) for file, line in guilty),

@@ -1,23 +1,25 @@
 """Proof from fresh interpreters, for the very text that ships."""
 
+import ast
+import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from torchrepro_minify.contract.report import Report, Result
-from torchrepro_minify.diagnose.identity import words
 from torchrepro_minify.draft.text import trim_log
-from torchrepro_minify.search.prober import EAGER
+from torchrepro_minify.frontends.frontend import Frontend
 from torchrepro_minify.runtime.interpreter import REPRO_NAME, Interpreter
 from torchrepro_minify.runtime.run import Run
 from torchrepro_minify.runtime.watch import Limits
+from torchrepro_minify.symptoms.failure import Failure
+from torchrepro_minify.wire.records import ReadOutside
 
 _GRACE_SECONDS = 90
 """How long after the budget verification may still run. The service kills a job 120 s after it."""
 _VARYING_RUNS = 3
 _LOG_CHARACTERS, _LOG_LINES = 30_000, 300
-_OWN_CHECK = re.compile(rf'{REPRO_NAME}", line \d+, in <module>\n\s+(assert |torch\.testing\.assert_close\()')
 _UNLOADED = re.compile(r"(?m)^AttributeError: module '(torch[\w.]*)' has no attribute '(\w+)'")
+_OUTCOMES = {"passes": "passed", "differs": "failed in another way", "unknown": "did not end in time"}
 
 
 @dataclass(frozen=True)
@@ -25,8 +27,7 @@ class Proof:
     runs: int
     failures: int
     caveat: str | None
-    log: str
-    """What a failing run printed."""
+    failing: Run | None
     unloaded: str | None = None
     """A part of torch that the text names without importing it. The warm parent has it, so no probe could tell."""
 
@@ -34,53 +35,40 @@ class Proof:
     def verified(self) -> bool:
         return self.caveat is None
 
-
-def _shows_fault(run: Run, report: Report) -> bool:
-    output = run.output
-    if error := report.error:
-        if error.signal:
-            return run.status == -error.signal
-        printed = {word for line in output.splitlines() for word in words(line)} | set(re.findall(r"\w+", output))
-        return error.type in output and set(words(error.message)) <= printed
-    if report.verdict == "hang":
-        return "Timeout (" in output
-    if report.verdict == "recompile":
-        return "FailOnRecompileLimitHit" in output
-    raised_by_the_check = _OWN_CHECK.search(output) and not re.search(
-        r"torch/_(inductor|dynamo|functorch)/", output.rpartition("Traceback")[2]
-    )
-    return bool(raised_by_the_check and re.search(r"(?m)^AssertionError", output))
+    @property
+    def log(self) -> str:
+        return placeless(trim_log(self.failing.output, _LOG_CHARACTERS, _LOG_LINES)) if self.failing else ""
 
 
-def result_of(run: Run, report: Report) -> Result:
-    """What a plain run of a repro shows, going by its exit status and its output alone."""
-    if run.ending != "exit":
-        return "fails" if run.ending == "memory" and report.verdict == "memory" else "unknown"
-    if run.passed:
-        return "passes"
-    return "fails" if _shows_fault(run, report) else "differs"
+def placeless(text: str) -> str:
+    return re.sub(rf'"[^"\n]*/{REPRO_NAME}"', f'"{REPRO_NAME}"', text)
 
 
-def verify(interpreter: Interpreter, text: str, report: Report) -> Proof:
+def _outside_files(text: str, control: Run) -> list[str]:
+    """Native code opens files unseen, so a path in the text counts as well."""
+    strings = [node.value for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Constant)]
+    paths = [value for value in strings if isinstance(value, str) and re.match(r"~?/(?!proc/|sys/)", value)]
+    read = [record.path for record in control.all(ReadOutside)]
+    return read + [path for path in paths if os.path.isfile(os.path.expanduser(path))]
+
+
+def verify(interpreter: Interpreter, text: str, failure: Failure, frontend: Frontend) -> Proof:
     def run(env: dict[str, str]) -> Run:
         return interpreter.run_plainly(text, Limits(max(1, interpreter.progress.left + _GRACE_SECONDS)), env)
 
-    is_measured = report.verdict in ("slow", "memory")
-    with ThreadPoolExecutor(1 if is_measured else 2) as pool:
-        eager, first = pool.map(run, [EAGER, {}])
-    runs = [first]
-    may_vary = report.verdict == "slow" or (report.error and report.error.type in ("SIGSEGV", "SIGABRT", "SIGBUS"))
-    while may_vary and eager.passed and len(runs) < _VARYING_RUNS and interpreter.progress.left > 0:
+    with ThreadPoolExecutor(1 if failure.is_measured else 2) as pool:
+        control, *runs = pool.map(run, [dict(frontend.control), {}])
+    while failure.varies and control.passed and len(runs) < _VARYING_RUNS and interpreter.progress.left > 0:
         runs.append(run({}))
-    results = [result_of(item, report) for item in runs]
-    failures = results.count("fails")
-    caveat = None
-    if not failures:
-        outcome = {"passes": "passed", "differs": "failed in another way", "unknown": "did not end in time"}[results[0]]
-        caveat = f"It showed the fault during the search, but {outcome} in a fresh interpreter."
-    elif not eager.passed:
-        caveat = "It fails in a fresh interpreter, but does not pass there with TORCHDYNAMO_DISABLE=1."
-    log = trim_log(runs[results.index("fails")].output, _LOG_CHARACTERS, _LOG_LINES) if failures else ""
-    log = re.sub(rf'"[^"\n]*/{REPRO_NAME}"', f'"{REPRO_NAME}"', log)
-    unloaded = None if eager.passed else _UNLOADED.search(eager.output)
-    return Proof(len(results), failures, caveat, log, ".".join(unloaded.groups()) if unloaded else None)
+    failing, caveat = [item for item in runs if failure.same(item)], None
+    if not failing:
+        caveat = (
+            f"It showed the fault during the search, but {_OUTCOMES[failure.result(runs[0])]} in a fresh interpreter."
+        )
+    elif not control.passed:
+        switch = " ".join(f"{name}={value}" for name, value in frontend.control.items())
+        caveat = f"It fails in a fresh interpreter, but does not pass there with {switch}."
+    elif files := _outside_files(text, control):
+        caveat = f"It reads the file {os.path.basename(files[0])} by its path here, so it does not stand alone."
+    unloaded = None if control.passed else _UNLOADED.search(control.output)
+    return Proof(len(runs), len(failing), caveat, next(iter(failing), None), unloaded and ".".join(unloaded.groups()))

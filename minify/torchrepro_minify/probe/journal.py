@@ -49,7 +49,9 @@ class Journal:
         """Install the handler of `SAMPLE_SIGNAL`, and return it."""
 
         def sample(_signal: int, frame: FrameType | None) -> None:
-            stack = [Frame(f.f_code.co_filename, line or 0, f.f_code.co_name) for f, line in traceback.walk_stack(frame)]
+            stack = [
+                Frame(f.f_code.co_filename, line or 0, f.f_code.co_name) for f, line in traceback.walk_stack(frame)
+            ]
             self.write(Sampled(stack[::-1]))
 
         def dump_to_own_file() -> None:

@@ -16,11 +16,11 @@ from typing import Any
 
 from torchrepro_minify import probe
 from torchrepro_minify.contract.errors import BadInputError
-from torchrepro_minify.wire.plan import PLAN_VARIABLE, WITNESS_VARIABLE, Plan
-from torchrepro_minify.wire.records import Imported
 from torchrepro_minify.runtime.progress import Progress
 from torchrepro_minify.runtime.run import Run, read_processes, read_tail
 from torchrepro_minify.runtime.watch import Limits, Watch
+from torchrepro_minify.wire.plan import PLAN_VARIABLE, WITNESS_VARIABLE, Plan
+from torchrepro_minify.wire.records import Imported
 
 BOOT_FOLDER = str(Path(probe.FOLDER, "boot"))
 REPRO_NAME = "repro.py"

@@ -11,11 +11,11 @@ from typing import Any
 
 from torchrepro_minify.contract.options import JobOptions
 from torchrepro_minify.intake import Project
-from torchrepro_minify.wire.plan import Mode, Plan
 from torchrepro_minify.runtime.interpreter import Interpreter
 from torchrepro_minify.runtime.run import Run
-from torchrepro_minify.runtime.watch import Limits
 from torchrepro_minify.runtime.sources import own_namespaces
+from torchrepro_minify.runtime.watch import Limits
+from torchrepro_minify.wire.plan import Mode, Plan
 
 _READ_AT_IMPORT = (
     r"TORCH|PYTORCH|INDUCTOR|TRITON|AOT_|ATEN_|OMP_|MKL_|CUDA_|DNNL|ONEDNN|LD_"

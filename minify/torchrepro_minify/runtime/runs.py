@@ -71,7 +71,9 @@ class Runs:
     def shadow(self) -> Run:
         self.observer.progress.log("Running each compiled graph beside its eager twin.")
         is_last = self.compiled.ending == "time" and not self._settle
-        limits = Limits(self._seconds("shadow"), settle=3 * self._settle if self._settle and self.is_cut_short else None)
+        limits = Limits(
+            self._seconds("shadow"), settle=3 * self._settle if self._settle and self.is_cut_short else None
+        )
         last_call = None if self.compiled.passed or is_last else self.compiled.calls
         return self.observer.run(
             "shadow", limits, "shadow.log", cold=False, defaults=self._defaults, digests=True, last_call=last_call

@@ -25,6 +25,7 @@ class Evidence:
 
     ops: int = 0
     difference: Difference | None = None
+    message: str = ""
 
 
 class Prober:

@@ -36,16 +36,25 @@ def _finding(runs: Runs, error: ErrorInfo, is_own_check: bool) -> Finding:
 
 def _own_check(runs: Runs, error: ErrorInfo) -> Answer:
     """It is evidence, and is put down to rounding only if eager, moved by rounding, fails it too."""
-    signature, asked = signature_of(error), f"{error.outer_frames[-1].text if error.outer_frames else ''} {error.message}"
+    signature, asked = (
+        signature_of(error),
+        f"{error.outer_frames[-1].text if error.outer_frames else ''} {error.message}",
+    )
     if _OF_TIME.search(asked) or looks_at_itself(asked):
-        return Unchecked(what=_WHAT, why="its check fails when compiled, but is about time, memory, strides or the compiler")
+        return Unchecked(
+            what=_WHAT, why="its check fails when compiled, but is about time, memory, strides or the compiler"
+        )
     for moved in runs.moved(_ULPS, None):
         if any(signature_of(fatal.error).type == signature.type for fatal in moved.all(Fatal)):
             return Clear("The script's own check fails when compiled, but so it does in eager with other rounding.")
         if not moved.passed:
-            return Unchecked(what=_WHAT, why="its check fails when compiled, and eager with other rounding did not get that far")
+            return Unchecked(
+                what=_WHAT, why="its check fails when compiled, and eager with other rounding did not get that far"
+            )
     if runs.draws_random_numbers and runs.whole.passed:
-        return Clear("The script's own check fails when compiled, and passes once both sides draw the same random numbers.")
+        return Clear(
+            "The script's own check fails when compiled, and passes once both sides draw the same random numbers."
+        )
     return _finding(runs, error, is_own_check=True)
 
 
@@ -56,7 +65,11 @@ def examine(runs: Runs) -> Answer:
     if runs.eager.failed or runs.eager.ending == "memory":
         # The eager run keeps torch.compile's wrappers, and a script can trip over those alone.
         may_be_the_wrapper = fatal and compiled.first(Requested) and not compiled.first(Raised)
-        if fatal and may_be_the_wrapper and runs.observer.run("plain", Limits(10 + 3 * runs.eager.seconds), env=EAGER).passed:
+        if (
+            fatal
+            and may_be_the_wrapper
+            and runs.observer.run("plain", Limits(10 + 3 * runs.eager.seconds), env=EAGER).passed
+        ):
             return _finding(runs, fatal.error, is_own_check=False)
         return Clear()
     if runs.eager.ending == "time":

@@ -55,7 +55,9 @@ def examine(runs: Runs) -> Answer:
     if runs.eager.failed or runs.compiled.failed:  # How it ends has its own symptom.
         return Clear()
     if runs.whole.ending in ("time", "memory") or runs.eager.ending == "time" or runs.whole.failed:
-        return Unchecked(what=_WHAT, why="a second run of it did not get to the same end. If it is long, raise `budget`")
+        return Unchecked(
+            what=_WHAT, why="a second run of it did not get to the same end. If it is long, raise `budget`"
+        )
     eager, whole, left_out = Story(runs.eager), Story(runs.whole), []
     every = list(eager.gaps(whole))
     until = min(_first_excuse(runs), eager.parts_from(whole) or math.inf)
@@ -65,19 +67,27 @@ def examine(runs: Runs) -> Answer:
     gaps = [gap for gap in every if gap.is_clear and gap.event.call < until]
     is_about_itself = looks_at_itself(runs.observer.source_text) or any(g.path.startswith(BACKENDS_OWN) for g in gaps)
     if is_about_itself and not all(gap.is_tensor for gap in gaps):
-        left_out.append(Unchecked(what="its output and plain variables", why="it looks at time, memory or the compiler"))
+        left_out.append(
+            Unchecked(what="its output and plain variables", why="it looks at time, memory or the compiler")
+        )
         gaps = [gap for gap in gaps if gap.is_tensor]
     if gaps:
         disturbed = Story(runs.disturbed)
         gaps = [gap for gap in gaps if disturbed.spread(gap) == 0]
     beyond = _beyond_rounding(runs, gaps, _calm_until(every)) if gaps else []
     if beyond is None:
-        return Unchecked(what=_WHAT, why="it differs from eager, and the budget ran out before rounding was ruled in or out")
+        return Unchecked(
+            what=_WHAT, why="it differs from eager, and the budget ran out before rounding was ruled in or out"
+        )
     again = Story(runs.run_whole()) if beyond else whole
     gaps = most_telling_first([gap for gap in beyond if again.spread(gap)])
     if not gaps:
         return Clear(left_out=tuple(left_out))
-    return may_be_meant(gaps[0]) if asks_whether_compiling(runs) else in_a_whole_run(runs, gaps[0], "the compiled script", None)
+    return (
+        may_be_meant(gaps[0])
+        if asks_whether_compiling(runs)
+        else in_a_whole_run(runs, gaps[0], "the compiled script", None)
+    )
 
 
 SYMPTOM = Symptom("backstop", examine, (WrongRun,), needs_own_runs=True)

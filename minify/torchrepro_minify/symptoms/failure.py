@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal
 
 from torchrepro_minify.candidates.graph.bench import Bench
 from torchrepro_minify.candidates.graph.program import Program
@@ -28,6 +28,8 @@ class Failure(ABC):
     """Runs must not overlap, and the debugging backends, which promise neither speed nor thrift, show nothing."""
     needs_the_loop: ClassVar[bool] = False
     """It comes from how the script goes from call to call."""
+    loss: ClassVar[Literal["sum", "random"]] = "sum"
+    """What a graph's backward pass starts from. A sum hides a gradient that is wrong only in its direction."""
     stage: str | None = None
     backward: bool = False
 
@@ -77,6 +79,10 @@ class Failure(ABC):
     def torch_settings(self) -> tuple[str, int] | None:
         """The place and level at which torch's own minifier would see it."""
         return None
+
+    def in_a_forward_graph(self) -> "Failure":
+        """As it shows once the backward pass is a graph of its own."""
+        return replace(self, backward=False)
 
     def cleared(self, script: str) -> str:
         """Without the user's settings that would fight the check."""

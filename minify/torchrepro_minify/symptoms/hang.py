@@ -77,7 +77,9 @@ def _stuck_in(process: Process) -> tuple[str, ...]:
 
 def _shown(stack: Stack) -> list[str]:
     """Each frame once, with a count where it recurs."""
-    frames = Counter(f"torch/{file}:{frame.line} in {frame.name}" for frame in stack if (file := torch_file(frame.file)))
+    frames = Counter(
+        f"torch/{file}:{frame.line} in {frame.name}" for frame in stack if (file := torch_file(frame.file))
+    )
     return [frame + (f" ({count} times)" if count > 1 else "") for frame, count in frames.items()][-40:]
 
 

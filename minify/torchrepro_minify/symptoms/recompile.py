@@ -108,7 +108,9 @@ def examine(runs: Runs) -> Answer:
             function=last.function, guard=storm.guard, count=count, seconds=round(seconds, 2), hit_limit=hit_limit
         ),
     )
-    failure = Recompiling(stage="dynamo", guard=guard_kind(storm.guard), limit=min(_DEFAULT_LIMIT, len(storm.frames) - 1))
+    failure = Recompiling(
+        stage="dynamo", guard=guard_kind(storm.guard), limit=min(_DEFAULT_LIMIT, len(storm.frames) - 1)
+    )
     call = last.call
     stack = [(last.file, last.line)]
     return Finding(report, failure, call, Setup.at(process, call), stack=stack, calls=calls_up_to(process, call, 12))

@@ -127,9 +127,13 @@ def examine(runs: Runs) -> Answer:
         timings=measured,
     )
     fastest = {record.graph: record.seconds for record in sorted(process.all(GraphRan), key=lambda r: -r.seconds)}
-    graphs = [c for graph in sorted(fastest, key=lambda graph: -fastest[graph])[:2] for c in captures_of(process, graph)]
+    graphs = [
+        c for graph in sorted(fastest, key=lambda graph: -fastest[graph])[:2] for c in captures_of(process, graph)
+    ]
     failure = Slowness(backward=backward, limit=ratio, one_thread=race.one_thread)
     return Finding(report, failure, call, Setup.at(process, call), graphs, calls=[call])
 
 
-SYMPTOM = Symptom("slow", examine, (Slowness,), lambda r: Slowness() if r.verdict == "slow" else None, needs_own_runs=True)
+SYMPTOM = Symptom(
+    "slow", examine, (Slowness,), lambda r: Slowness() if r.verdict == "slow" else None, needs_own_runs=True
+)

@@ -9,7 +9,15 @@ from torchrepro_minify.candidates.graph.data import DataStore
 from torchrepro_minify.candidates.graph.inputs import DECODE, Constructors
 from torchrepro_minify.candidates.graph.polish import recycled, renamed
 from torchrepro_minify.candidates.graph.program import Program, Tensor
-from torchrepro_minify.candidates.sketch import EAGERS_DRAWS, SEED, Sides, assertion, indented, returning_the_error, within
+from torchrepro_minify.candidates.sketch import (
+    EAGERS_DRAWS,
+    SEED,
+    Sides,
+    assertion,
+    indented,
+    returning_the_error,
+    within,
+)
 from torchrepro_minify.candidates.text import draws_random_numbers, with_imports
 from torchrepro_minify.wire.differences import RAISED, RESULT, Difference
 

@@ -3,8 +3,8 @@
 import ast
 import itertools
 
-from torchrepro_minify.candidates.text import bound_names, used_names
 from torchrepro_minify.candidates.source.script import Script, is_constructor, replace_node, script_from
+from torchrepro_minify.candidates.text import bound_names, used_names
 
 
 def with_tensors_hoisted(script: Script) -> Script | None:

@@ -3,9 +3,9 @@
 import ast
 import re
 
-from torchrepro_minify.intake import Project
-from torchrepro_minify.candidates.text import bound_names, used_names
 from torchrepro_minify.candidates.source.flatten import flattened
+from torchrepro_minify.candidates.text import bound_names, used_names
+from torchrepro_minify.intake import Project
 
 _REGISTERS = re.compile(r"custom_op|triton_op|\blibrary\.|Library\(|register_(fake|autograd|kernel)|\.(define|impl)\(")
 

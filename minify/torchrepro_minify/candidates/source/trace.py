@@ -3,10 +3,10 @@
 import ast
 from dataclasses import dataclass, field
 
+from torchrepro_minify.candidates.source.script import Script
+from torchrepro_minify.search.prober import EAGER, Prober
 from torchrepro_minify.wire.plan import Plan
 from torchrepro_minify.wire.records import Expressions
-from torchrepro_minify.search.prober import EAGER, Prober
-from torchrepro_minify.candidates.source.script import Script
 
 _NOTED = (ast.Name, ast.Attribute, ast.Call, ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Subscript, ast.IfExp)
 _NOTED_TOO = (ast.ListComp, ast.DictComp, ast.JoinedStr)

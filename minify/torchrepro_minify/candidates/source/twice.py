@@ -89,7 +89,9 @@ def _globals(top: list[ast.stmt], driver: list[ast.stmt], seen: str) -> set[str]
     """A function must still find a global where it found one: to Dynamo, a closure is another thing."""
     inner = [part for node in top + driver for part in ast.walk(node) if isinstance(part, ast.FunctionDef | ast.Lambda)]
     wanted = {name for function in inner for name in used_names(function) - bound_names(function)}
-    declared = {name for node in inner for part in ast.walk(node) if isinstance(part, ast.Global) for name in part.names}
+    declared = {
+        name for node in inner for part in ast.walk(node) if isinstance(part, ast.Global) for name in part.names
+    }
     return {seen, *(name for node in driver for name in _assigned(node))} & (wanted | declared)
 
 

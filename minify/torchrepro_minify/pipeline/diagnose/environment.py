@@ -3,14 +3,18 @@
 import ast
 import re
 import signal
+from pathlib import Path
 
 from torchrepro_minify.contract.report import Error, Report
-from torchrepro_minify.diagnose.identity import headline
-from torchrepro_minify.runtime.places import innermost, spoken
 from torchrepro_minify.runtime.cuda_mapping import lacks_cuda
+from torchrepro_minify.runtime.places import innermost, spoken
+from torchrepro_minify.runtime.run import Run
 from torchrepro_minify.runtime.runs import Runs
-from torchrepro_minify.runtime.run import Record, Run
 from torchrepro_minify.runtime.watch import Limits
+from torchrepro_minify.symptoms.crash.blame import WRAPPED, mentions_the_wrapper
+from torchrepro_minify.symptoms.crash.examination import is_missing_toolchain
+from torchrepro_minify.symptoms.crash.signature import headline
+from torchrepro_minify.wire.records import Fatal, Installed, Raised
 
 _CAPTURE = "Run `torchrepro capture` where the script works, and upload what it writes."
 _NETWORK = re.compile(
@@ -21,10 +25,6 @@ _OUT_OF_MEMORY = re.compile(r"\bMemoryError|OutOfMemoryError|can't allocate memo
 _CHILD_ERROR = re.compile(r"(?m)^(?:\[rank\d+\]: )?(\w+(?:Error|Exception)): (.*)")
 
 
-def is_missing_toolchain(error: Record) -> bool:
-    return error["type"] in ("InvalidCxxCompiler", "TritonMissing") or "Python.h: No such file" in error["message"]
-
-
 def _missing_modules(runs: Runs, first: str) -> list[str]:
     """All at once, so that the user need not come back for each. Imports in a `try` or a function may be optional."""
     statements = [node for source in runs.project.sources.values() for node in source.tree.body]
@@ -32,20 +32,20 @@ def _missing_modules(runs: Runs, first: str) -> list[str]:
     names += [node.module or "" for node in statements if isinstance(node, ast.ImportFrom) and not node.level]
     own = {part for path in runs.project.sources for part in (path.stem, path.parent.name)}
     modules = sorted({name.partition(".")[0] for name in names} - own)
-    result = runs.observer.run("plain", Limits(60), task="find_missing", details={"modules": modules}).result
-    return list(dict.fromkeys([first, *(result["missing"] if result else ())]))
+    found = runs.observer.run("plain", Limits(60), task="installed", modules=modules).first(Installed)
+    return list(dict.fromkeys([first, *(name for name in modules if found and name not in found.requirements)]))
 
 
 def _needs(runs: Runs, run: Run, text: str) -> tuple[str, list[str]] | None:
     if module := re.search(r"ModuleNotFoundError: No module named '([\w.]+)'", text):
         modules = _missing_modules(runs, module[1])
-        return f"the package{'s' * (len(modules) > 1)} {', '.join(modules)}", modules
+        return f"the package{'s' if len(modules) > 1 else ''} {', '.join(modules)}", modules
     if lacks_cuda(run):
         return "a CUDA device", ["a CUDA device"]
     if _NETWORK.search(text):
         return "the network", ["the network"]
     if file := re.search(r"FileNotFoundError: (?:.*?: '(.+)'|(.+))", text):
-        name = (file[1] or file[2]).replace(f"{runs.project.root}/", "")
+        name = file[1] or file[2]
         return f"the file {name}", [name]
     if run.ending == "memory" or run.status == -signal.SIGKILL or _OUT_OF_MEMORY.search(text):
         return "more memory", ["memory"]
@@ -54,39 +54,46 @@ def _needs(runs: Runs, run: Run, text: str) -> tuple[str, list[str]] | None:
     return None
 
 
-def _error_of(run: Run, fatal: Record | None) -> Error:
+def _error_of(run: Run, fatal: Fatal | None) -> Error:
     if fatal is None:
         killed = run.status is not None and run.status < 0
         kind = signal.Signals(-(run.status or 0)).name if killed else f"exit status {run.status}"
         return Error(type=kind, message=run.output.strip().rpartition("\n")[2][:500], traceback=run.output[-8000:])
-    error = fatal["error"]
-    if error["type"] in ("ProcessRaisedException", "ChildFailedError") and (inner := _CHILD_ERROR.search(run.output)):
+    error = fatal.error
+    if error.type in ("ProcessRaisedException", "ChildFailedError") and (inner := _CHILD_ERROR.search(run.output)):
         return Error(type=inner[1], message=inner[2], traceback=run.output[-8000:])
-    return Error(type=error["type"], message=headline(error["message"])[:2000], traceback=error["text"])
+    return Error(type=error.type, message=headline(error.message)[:2000], traceback=error.text)
 
 
 def missing_toolchain(runs: Runs) -> Report | None:
-    errors = (record["error"] for record in runs.compiled.all("error"))
+    errors = (record.error for record in runs.compiled.all(Raised))
     if (error := next(filter(is_missing_toolchain, errors), None)) is None:
         return None
-    name = "triton" if error["type"] == "TritonMissing" else "g++ and the Python headers"
+    name = "triton" if error.type == "TritonMissing" else "g++ and the Python headers"
     summary = f"torch.compile needs {name}, which this machine lacks. `torchrepro doctor` says what to install."
     return Report(verdict="needs_environment", summary=summary, missing=[name])
 
 
 def failure_in_eager(runs: Runs) -> Report:
     run = runs.eager
-    fatal = run.first("fatal")
-    error = _error_of(run, fatal)
-    location = innermost(runs.project, fatal["error"]["outer_frames"]) if fatal else None
+    fatal = run.first(Fatal)
+    error, root = _error_of(run, fatal), f"{runs.project.root}/"
+    error = error.model_copy(update={name: getattr(error, name).replace(root, "") for name in ("message", "traceback")})
+    location = innermost(runs.project, fatal.error.outer_frames) if fatal else None
     if needs := _needs(runs, run, f"{error.traceback}\n{error.type}: {error.message}"):
         summary = f"The script needs {needs[0]}, which it does not have here. {_CAPTURE}"
         return Report(verdict="needs_environment", summary=summary, location=location, error=error, missing=needs[1])
     what = f"{error.type}: {' '.join(error.message.split())[:300]}".removesuffix(": ").removesuffix(".")
     summary = f"The script fails without torch.compile too{spoken(location)}: {what}."
+    if runs.compiled.passed:
+        summary = f"Compiled, the script runs to its end. In eager it fails{spoken(location)}, so there is nothing to compare with: {what}."
+    if mentions_the_wrapper(error.message):
+        summary += f" These keys were saved from a compiled model: {WRAPPED}"
     names = runs.project.undefined_names() if error.type == "NameError" else []
     if len(names) > 1:
         summary += " Never defined: " + "; ".join(f"`{name}`{spoken(place)}" for name, place in names[:30]) + "."
     if "usage:" in run.output and fatal is None:
         summary += " Give its arguments with the option `args`."
-    return Report(verdict="script_error", summary=summary, location=location, error=error)
+    own = [(Path(frame.file), frame.line) for frame in (fatal.error.outer_frames if fatal else ())]
+    excerpts = runs.project.excerpts([line for line in own if runs.project.locate(*line)][-1:])
+    return Report(verdict="script_error", summary=summary, location=location, error=error, excerpts=excerpts)

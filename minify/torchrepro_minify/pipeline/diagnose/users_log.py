@@ -3,7 +3,7 @@
 import re
 
 from torchrepro_minify.contract.report import Report
-from torchrepro_minify.diagnose.identity import headline, words
+from torchrepro_minify.symptoms.crash.signature import headline, words
 
 _ERROR_LINE = re.compile(
     r"(?m)^(?:\[rank\d+\]: )?\s*(?:[\w.]+\.)?(\w*(?:Error|Exception|Unsupported|Failed)\w*)(?::(.*))?$"

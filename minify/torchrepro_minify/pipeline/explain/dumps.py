@@ -1,20 +1,20 @@
 """The files that maintainers ask for: versions, torch's own dump of the graph, the trace log and generated code."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from torchrepro_minify.pipeline.explain.subject import Subject
-from torchrepro_minify.wire.plan import Plan
 from torchrepro_minify.pipeline.routes.minifier import LAUNCHER, dumping_plan, dumps_in, settings_for
 from torchrepro_minify.runtime.run import read_tail
+from torchrepro_minify.wire.plan import Plan
+from torchrepro_minify.wire.records import Versions
 
 _MAX_TRACE_BYTES = 20 * 2**20
 
 
 def collect_versions(subject: Subject) -> dict[str, Any]:
-    if found := subject.run(Plan(task="versions")).result:
-        subject.case.artifacts["versions.txt"] = found["text"]
+    if found := subject.run(Plan(task="versions")).first(Versions):
+        subject.case.artifacts["versions.txt"] = found.text
     return {}
 
 
@@ -31,10 +31,8 @@ def _trace(subject: Subject, folder: Path) -> None:
 def collect_dumps(subject: Subject) -> dict[str, Any]:
     case, folder = subject.case, subject.case.interpreter.work / "explain"
     _trace(subject, folder)
-    failure = subject.outcome.reduced.failure
-    if failure.kind not in ("crash", "accuracy") or failure.stage in ("dynamo", None):
+    if subject.report.stage in ("dynamo", None) or (fitting := settings_for(subject.failure)) is None:
         return {}
-    fitting = settings_for(replace(case.finding, failure=failure))
     for after in dict.fromkeys([fitting["TORCHDYNAMO_REPRO_AFTER"], "dynamo"]):
         # Level 3 dumps unconditionally, for a fault that torch's own test at the fitting level does not notice.
         for level in dict.fromkeys([fitting["TORCHDYNAMO_REPRO_LEVEL"], "3"]):

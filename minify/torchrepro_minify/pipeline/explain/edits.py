@@ -5,7 +5,7 @@ import copy
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from torchrepro_minify.pipeline.explain.remedy import Remedy
+from torchrepro_minify.frontends.frontend import Remedy
 
 _Valued = ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Return | ast.Expr
 

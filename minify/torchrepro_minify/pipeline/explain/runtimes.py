@@ -5,9 +5,9 @@ from typing import Any
 
 from torchrepro_minify.contract.report import Report, RuntimeResult
 from torchrepro_minify.pipeline.explain.subject import Subject
-from torchrepro_minify.pipeline.verify import result_of
 from torchrepro_minify.runtime.interpreter import Interpreter
 from torchrepro_minify.runtime.watch import Limits
+from torchrepro_minify.symptoms.order import recalled
 
 _SECONDS = 300
 _VERSION = "import importlib.metadata\nprint(importlib.metadata.version('torch'))"
@@ -18,10 +18,14 @@ def result_on(interpreter: Interpreter, name: str, text: str, report: Report) ->
     version = interpreter.run_plainly(_VERSION, limits, {})
     if not version.passed:
         return RuntimeResult(runtime=name, torch="", result="unknown", detail="This runtime has no torch.")
+    if (failure := recalled(report)) is None:
+        return RuntimeResult(
+            runtime=name, torch=version.output.strip(), result="unknown", detail="The report has no fault."
+        )
     # One passing run does not show that a fault which varied is fixed.
     for _ in range(3 if report.repro and report.repro.runs > 1 else 1):
         run = interpreter.run_plainly(text, limits, {})
-        if (result := result_of(run, report)) != "passes":
+        if (result := failure.result(run)) != "passes":
             break
     errors = [
         line for line in run.output.splitlines() if "Error" in line.partition(":")[0] and not line.startswith(" ")

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchrepro_minify.contract.report import Report, Result
-from torchrepro_minify.wire.plan import Plan
-from torchrepro_minify.search.loop import OutOfTimeError
-from torchrepro_minify.pipeline.verify import result_of
-from torchrepro_minify.pipeline.routes.choice import Case, Outcome
+from torchrepro_minify.frontends.frontend import Frontend
+from torchrepro_minify.pipeline.case import Case
+from torchrepro_minify.pipeline.routes.choice import Outcome
 from torchrepro_minify.runtime.run import Run
 from torchrepro_minify.runtime.watch import Limits
+from torchrepro_minify.search.loop import OutOfTimeError
+from torchrepro_minify.symptoms.failure import Failure
+from torchrepro_minify.wire.plan import Plan
 
 _RUN_SECONDS = 120
 
@@ -20,6 +22,14 @@ class Subject:
     outcome: Outcome
     report: Report
     other_runtimes: dict[str, Path]
+
+    @property
+    def failure(self) -> Failure:
+        return self.outcome.reduced.failure
+
+    @property
+    def frontend(self) -> Frontend:
+        return self.case.finding.frontend
 
     def limits(self, seconds: float) -> Limits:
         progress = self.case.interpreter.progress
@@ -32,4 +42,4 @@ class Subject:
         return self.case.interpreter.run(plan, self.limits(seconds), self.outcome.text)
 
     def result(self, plan: Plan) -> Result:
-        return result_of(self.run(plan), self.report)
+        return self.failure.result(self.run(plan))

@@ -1,35 +1,14 @@
 """Tries the routes in turn, until one gives a repro that verifies."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from torchrepro_minify.contract.options import JobOptions
-from torchrepro_minify.diagnose.finding import Finding, captures_of
-from torchrepro_minify.runtime.observer import Observer
-from torchrepro_minify.search.prober import Prober
-from torchrepro_minify.search.loop import OutOfTimeError
 from torchrepro_minify.candidates.text import comment, formatted
-from torchrepro_minify.pipeline.verify import Proof, verify
+from torchrepro_minify.pipeline.case import Case
 from torchrepro_minify.pipeline.routes import graph, minifier, source
 from torchrepro_minify.pipeline.routes.reduced import Draft, Reduced
-from torchrepro_minify.runtime.interpreter import Interpreter
-from torchrepro_minify.runtime.watch import Limits
-from torchrepro_minify.pipeline.routes.openings import Opening
-
-_RERUN_SHARE = 0.25
-
-
-@dataclass(frozen=True)
-class Case:
-    """A fault, and what there is to reproduce it from. A capture has no script to observe, only its openings."""
-
-    finding: Finding
-    options: JobOptions
-    interpreter: Interpreter
-    observer: Observer | None
-    openings: Callable[[], Iterator[Opening]]
-    artifacts: dict[str, str]
-    notes: list[str]
+from torchrepro_minify.pipeline.verify import Proof, verify
+from torchrepro_minify.search.loop import OutOfTimeError
+from torchrepro_minify.search.prober import Prober
 
 
 @dataclass(frozen=True)
@@ -40,21 +19,10 @@ class Outcome:
     proof: Proof
 
 
-def with_later_inputs(finding: Finding, observer: Observer | None) -> Finding | None:
-    """The inputs of a graph's first run are always kept. A fault in a later run may need that run's own."""
-    if finding.rerun_at is None or observer is None:
-        return None
-    limits = Limits(observer.options.budget * _RERUN_SHARE)
-    run = observer.run(
-        "compiled", limits, defaults=observer.interpreter.facts.defaults, capture_at=list(finding.rerun_at)
-    )
-    return replace(finding, graphs=captures_of(run.lead, finding.rerun_at[0]))
-
-
 def _graph(case: Case, prober: Prober) -> Reduced | None:
     if found := graph.follow(case.finding, prober):
         return found
-    later = with_later_inputs(case.finding, case.observer)
+    later = case.with_later_inputs()
     return graph.follow(later, prober) if later else None
 
 
@@ -75,31 +43,16 @@ def _order(case: Case) -> list[str]:
     options, failure = case.options, case.finding.failure
     assert failure
     asked = "torch" if options.repro_after or options.repro_level else options.route
-    in_a_graph = failure.kind in ("crash", "accuracy") and failure.stage != "dynamo"
-    fitting = ["graph"] * bool(case.finding.graphs) + ["source"] + ["torch"] * in_a_graph
-    return list(dict.fromkeys([asked] * (asked != "auto") + fitting))
-
-
-def _heading(case: Case, draft: Draft) -> str:
-    report, mismatch = case.finding.report, draft.evidence.mismatch
-    if report.error:
-        what = f"{report.error.type}: {report.error.message}".removesuffix(": ")
-    elif report.accuracy:
-        detail = mismatch["detail"] if mismatch else getattr(draft.evidence.divergence, "detail", "")
-        what = f"wrong {mismatch['channel'] if mismatch else report.accuracy.channel} when compiled: {detail}"
-    else:
-        what = {
-            "hang": "compiling or running this does not end",
-            "memory": "compiled, this needs far more memory than in eager",
-            "recompile": "this is compiled again and again",
-            "slow": "compiled, this is slower than in eager",
-        }[report.verdict]
-    return comment(f"torch {case.interpreter.facts.torch}: {what}")
+    fitting = ["graph", "source"] if case.finding.graphs else ["source"]
+    if failure.torch_settings() and failure.stage != "dynamo":
+        fitting.append("torch")
+    return list(dict.fromkeys(fitting if asked == "auto" else [asked, *fitting]))
 
 
 def _verified(case: Case, reduced: Reduced, draft: Draft) -> Outcome:
-    text = f"{_heading(case, draft)}\n{formatted(draft.text)}"
-    proof = verify(case.interpreter, text, case.finding.report)
+    heading = comment(f"torch {case.interpreter.facts.torch}: {reduced.failure.heading(draft.evidence)}")
+    text = f"{heading}\n{formatted(draft.text)}"
+    proof = verify(case.interpreter, text, reduced.failure, case.finding.frontend)
     statement = f"import {proof.unloaded}\n"
     if proof.unloaded and statement not in draft.text and case.interpreter.progress.left > 0:
         mended = _verified(case, reduced, replace(draft, text=statement + draft.text))
@@ -111,8 +64,10 @@ def _verified(case: Case, reduced: Reduced, draft: Draft) -> Outcome:
 def proven(case: Case, reduced: Reduced) -> Outcome:
     progress = case.interpreter.progress
     progress.begin("verify")
-    outcomes = []
-    for draft in {draft.text: draft for draft in reduced.drafts}.values():
+    outcomes: list[Outcome] = []
+    for draft in reduced.drafts:
+        if any(draft.text == outcome.draft.text for outcome in outcomes):
+            continue
         outcomes.append(_verified(case, reduced, draft))
         if outcomes[-1].proof.verified:
             return outcomes[-1]
@@ -134,7 +89,8 @@ def reproduce(case: Case) -> Outcome | None:
             break
         if reduced is None:
             progress.log(f"The {name} route has no candidate that shows the fault.")
-            case.notes.extend([f"The {name} route had no candidate that shows the fault."] * (name == order[0]))
+            if name == order[0]:
+                case.notes.append(f"The {name} route had no candidate that shows the fault.")
             continue
         outcome = proven(case, reduced)
         if outcome.proof.verified:

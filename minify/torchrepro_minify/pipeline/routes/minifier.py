@@ -5,15 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from torchrepro_minify.contract.options import JobOptions
-from torchrepro_minify.diagnose.finding import Finding
-from torchrepro_minify.runtime.observer import Observer
-from torchrepro_minify.wire.plan import Plan
-from torchrepro_minify.search.prober import Prober
 from torchrepro_minify.pipeline.routes import graph
 from torchrepro_minify.pipeline.routes.reduced import Reduced
 from torchrepro_minify.runtime.interpreter import Interpreter
-from torchrepro_minify.runtime.run import Record
+from torchrepro_minify.runtime.observer import Observer
 from torchrepro_minify.runtime.watch import Limits
+from torchrepro_minify.search.prober import Prober
+from torchrepro_minify.symptoms.failure import Failure
+from torchrepro_minify.symptoms.finding import Finding
+from torchrepro_minify.wire.graphs import StoredGraph
+from torchrepro_minify.wire.plan import Plan
+from torchrepro_minify.wire.records import Kept
 
 AFTER, LEVEL = "TORCHDYNAMO_REPRO_AFTER", "TORCHDYNAMO_REPRO_LEVEL"
 LAUNCHER = "minifier_launcher.py"
@@ -21,17 +23,13 @@ _DUMP_SHARE, _MINIFIER_SHARE = 0.3, 0.4
 _MAX_ARTIFACT_BYTES = 5 * 2**20
 
 
-def settings_for(finding: Finding, options: JobOptions | None = None) -> dict[str, str]:
-    """`aot` gives smaller graphs, but misses AOTAutograd and the pattern rewrites that come before it."""
-    failure = finding.failure
-    assert failure
-    frames = " ".join(failure.signature.frames) if failure.signature else ""
-    is_early = failure.stage != "inductor" or "pattern_matcher" in frames or "fx_passes" in frames
-    is_signal = failure.signature is not None and failure.signature.signal is not None
-    after = (options and options.repro_after) or ("dynamo" if is_early and not is_signal else "aot")
-    # A signal leaves no time to dump, so level 3 dumps every graph before it runs.
-    level = (options and options.repro_level) or (4 if failure.kind == "accuracy" else 3 if is_signal else 2)
-    return {AFTER: after, LEVEL: str(level)}
+def settings_for(failure: Failure, options: JobOptions | None = None) -> dict[str, str] | None:
+    if (fitting := failure.torch_settings()) is None:
+        return None
+    return {
+        AFTER: (options and options.repro_after) or fitting[0],
+        LEVEL: str((options and options.repro_level) or fitting[1]),
+    }
 
 
 def dumping_plan(settings: dict[str, str], folder: Path) -> str:
@@ -67,27 +65,27 @@ def _minify(dump: Path, finding: Finding, settings: dict[str, str], prober: Prob
     return run.output, dumps_in(folder)
 
 
-def _captured(dump: Path, interpreter: Interpreter, seconds: float) -> list[Record]:
+def _captured(dump: Path, interpreter: Interpreter, seconds: float) -> list[StoredGraph]:
     """Has Dynamo trace the dump's module, which turns torch's file into a graph like any other."""
     plan = Plan(
         task="replay", mode="compiled", root=str(dump.parent), entry=str(dump), defaults=interpreter.facts.defaults
     )
     process = interpreter.run(plan, Limits(seconds)).lead
-    return [record["program"] for record in process.all("capture")][-1:]
+    return [record.program for record in process.all(Kept)][-1:]
 
 
 def follow(
     finding: Finding, observer: Observer, prober: Prober, artifacts: dict[str, str], notes: list[str]
 ) -> Reduced | None:
     assert finding.failure
-    settings, progress = settings_for(finding, observer.options), prober.progress
-    named = " ".join(f"{name}={value}" for name, value in settings.items())
-    artifacts["torch_settings.json"] = json.dumps(settings, indent=2)
-    if finding.failure.kind not in ("crash", "accuracy"):
+    settings, progress = settings_for(finding.failure, observer.options), prober.progress
+    if settings is None:
         notes.append(
-            f"torch's minifier has no level for the verdict {finding.report.verdict}, so another route was taken."
+            f"torch's minifier has no level for this kind of {finding.report.verdict}, so another route was taken."
         )
         return None
+    named = " ".join(f"{name}={value}" for name, value in settings.items())
+    artifacts["torch_settings.json"] = json.dumps(settings, indent=2)
     progress.log(f"Running the script under {named}.")
     folder = prober.interpreter.work / "torch-dumps"
     limits = Limits(_DUMP_SHARE * progress.left)
@@ -106,15 +104,11 @@ def follow(
     for path in (*smaller[-1:], dump):
         graphs = _captured(path, prober.interpreter, _DUMP_SHARE * progress.left)
         # An `aot` dump of a backward pass is a forward graph of its own.
-        failure = finding.failure
-        if settings[AFTER] == "aot":
-            failure = replace(
-                failure, backward=False, channel="value" if failure.channel == "gradient" else failure.channel
-            )
+        failure = finding.failure.in_a_forward_graph() if settings[AFTER] == "aot" else finding.failure
         if found := graph.follow(replace(finding, failure=failure, graphs=graphs, differentiated=[]), prober):
             if path is dump:
                 notes.append("torch's minifier gave no smaller graph with this fault, so its first dump was reduced.")
-            drafts = [replace(draft, guilty=()) for draft in found.drafts]
+            drafts = (replace(draft, guilty=()) for draft in found.drafts)
             return replace(found, route="torch", drafts=drafts, torch_settings=settings)
     notes.append(f"What torch dumped under {named} does not show this fault, so another route was taken.")
     return None

@@ -1,17 +1,18 @@
 """What every route hands back, and the steps that the routes share."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from torchrepro_minify.contract.report import GraphNode, Growth, Stage
-from torchrepro_minify.diagnose.finding import Failure, Line, Setup
-from torchrepro_minify.search.prober import Evidence, Prober
+from torchrepro_minify.candidates.setup import Setup
+from torchrepro_minify.contract.report import GraphNode, Growth
+from torchrepro_minify.frontends import FRONTENDS
+from torchrepro_minify.runtime.places import Line
 from torchrepro_minify.search.loop import OutOfTimeError
+from torchrepro_minify.search.prober import Evidence, Prober
+from torchrepro_minify.symptoms.failure import Failure
 
-_EARLIER_BACKENDS: dict[Stage, str] = {"dynamo": "eager", "aot_autograd": "aot_eager"}
-_COSTLY_KINDS = ("hang", "memory", "slow")
 _COSTLY_SECONDS, _COSTLY_PROBES = 180, 6
 """For failures whose every probe is slow or large, the last few lines are not worth the wait."""
 
@@ -33,7 +34,7 @@ class Draft:
 class Reduced:
     route: Literal["graph", "source", "torch"]
     failure: Failure
-    drafts: list[Draft]
+    drafts: Iterable[Draft]
     """Smallest first. The later ones are for when it does not verify."""
     finished: bool
     growth: list[Growth] = field(default_factory=list)
@@ -41,42 +42,50 @@ class Reduced:
     torch_settings: dict[str, str] | None = None
 
 
-def backend_for(failure: Failure) -> str | None:
-    """The cheapest backend that shows a failure, if it is not the script's own.
-
-    The debugging backends promise neither speed nor thrift, so that one of them is slow or greedy is no bug.
-    """
-    return _EARLIER_BACKENDS.get(failure.stage) if failure.stage and failure.kind not in ("slow", "memory") else None
+def cheapest_stage(failure: Failure) -> str | None:
+    """Where candidates may stop."""
+    return None if failure.is_measured else failure.stage
 
 
-def find_stage(prober: Prober, setup: Setup, fails: Callable[[], bool]) -> Stage | None:
-    """The first stage whose backend shows the failure. None for a backend of the user's own that alone shows it."""
-    prober.interpreter.warm("aot_eager")
+def find_stage(prober: Prober, setup: Setup, fails: Callable[[], object]) -> str | None:
+    """The first stage that shows the failure, given that the setup's own last one does."""
+    frontend = FRONTENDS[setup.frontend]
+    last = frontend.last_stage(setup)
     try:
-        for stage, backend in _EARLIER_BACKENDS.items():
-            prober.overrides = {"backend": backend}
-            if setup.backend == backend or fails():
+        for stage, overrides in frontend.earlier_stages.items():
+            prober.interpreter.warm(frontend.backend_to_warm(stage))
+            prober.overrides = overrides
+            if stage == last or fails():
                 return stage
     except OutOfTimeError:
         return None
     finally:
         prober.overrides = {}
-    return "inductor" if setup.backend == "inductor" else None
+    return last
 
 
 def prepare(prober: Prober, failure: Failure, setup: Setup) -> None:
-    prober.interpreter.warm(backend_for(failure) or ("inductor" if setup.backend == "inductor" else "eager"))
+    frontend = FRONTENDS[setup.frontend]
+    prober.interpreter.warm(frontend.backend_to_warm(cheapest_stage(failure) or frontend.last_stage(setup)))
+
+
+def restaged(prober: Prober, failure: Failure, setup: Setup, fails: Callable[[], object]) -> str | None:
+    """A fault can show earlier once less surrounds it, and the report must name the stage of the repro."""
+    earlier = list(FRONTENDS[setup.frontend].earlier_stages)
+    earlier = earlier[: earlier.index(failure.stage)] if failure.stage in earlier else earlier
+    found = find_stage(prober, setup, fails) if earlier and not failure.is_measured else None
+    return found if found in earlier else failure.stage
 
 
 def limit_costly_search(prober: Prober, failure: Failure) -> None:
-    if failure.kind in _COSTLY_KINDS:
+    if failure.is_costly:
         slowest = max((run.seconds for _, run in prober.finished if run.ending == "exit"), default=0)
         prober.until = min(prober.until, prober.progress.seconds + max(_COSTLY_SECONDS, _COSTLY_PROBES * slowest))
 
 
 def parallel_probes(failure: Failure) -> int:
     """A probe keeps about two cores busy, and measurements must not disturb one another."""
-    return 1 if failure.kind in _COSTLY_KINDS else max(1, min(8, len(os.sched_getaffinity(0)) // 2))
+    return 1 if failure.is_costly else max(1, min(8, len(os.sched_getaffinity(0)) // 2))
 
 
 def fallbacks(count: int) -> list[int]:

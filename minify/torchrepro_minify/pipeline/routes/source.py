@@ -6,20 +6,20 @@ import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from torchrepro_minify.diagnose.finding import Failure, Finding
-from torchrepro_minify.reduce.oracles import ORACLES
-from torchrepro_minify.search.prober import Evidence, Prober
-from torchrepro_minify.search.loop import OutOfTimeError, Search
-from torchrepro_minify.candidates.text import count_lines
-from torchrepro_minify.pipeline.routes import reduced
-from torchrepro_minify.pipeline.routes.reduced import Draft, Reduced
-from torchrepro_minify.pipeline.routes.openings import Opening
 from torchrepro_minify.candidates.source.passes import reduce_script
 from torchrepro_minify.candidates.source.passes.work import Work
 from torchrepro_minify.candidates.source.polish import with_tensors_hoisted
-from torchrepro_minify.candidates.source.render import render, with_backend
+from torchrepro_minify.candidates.source.render import SourceSketch
 from torchrepro_minify.candidates.source.script import Script
 from torchrepro_minify.candidates.source.trace import trace
+from torchrepro_minify.candidates.text import count_lines
+from torchrepro_minify.pipeline.case import Opening
+from torchrepro_minify.pipeline.routes import reduced
+from torchrepro_minify.pipeline.routes.reduced import Draft, Reduced
+from torchrepro_minify.search.loop import OutOfTimeError, Search
+from torchrepro_minify.search.prober import Evidence, Prober
+from torchrepro_minify.symptoms.failure import Failure
+from torchrepro_minify.symptoms.finding import Finding
 
 _NOT_OPS = ("compile", "manual_seed", "randn", "rand", "randint", "tensor", "backward", "__init__")
 
@@ -30,9 +30,9 @@ def _draft(script: Script, evidence: Evidence, failure: Failure) -> Draft:
     calls = [node.func.attr for node in nodes if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)]
     ops = [name for name in calls if name not in own and name not in _NOT_OPS]
     # With no op to tell two of Dynamo's faults apart, the Python that is left must do it.
-    syntax = [type(node).__name__ for node in nodes if isinstance(node, ast.stmt)] if failure.kind == "state" else []
+    syntax = [type(node).__name__ for node in nodes if isinstance(node, ast.stmt)] if failure.needs_the_loop else []
     kinds = [name for name in syntax if name not in ("Import", "ImportFrom", "Assign", "Expr", "Return", "Pass", "For")]
-    return Draft(render(script, failure, evidence.divergence, final=True), evidence, (*ops, *kinds))
+    return Draft(failure.text(SourceSketch(script), evidence), evidence, (*ops, *kinds))
 
 
 def follow(finding: Finding, openings: Iterable[Opening], prober: Prober) -> Reduced | None:
@@ -41,18 +41,17 @@ def follow(finding: Finding, openings: Iterable[Opening], prober: Prober) -> Red
     reduced.prepare(prober, failure, finding.setup)
 
     def check(script: Script) -> Evidence | None:
-        return ORACLES[failure.kind](prober, failure, render(script, failure, None, final=False))
+        return failure.shown_by(SourceSketch(script), prober)
 
     def cheapest(script: Script) -> Script:
-        backend = reduced.backend_for(failure)
-        return with_backend(script, backend) if backend else script
+        return finding.frontend.script_at(script, reduced.cheapest_stage(failure))
 
     def starts() -> Iterator[tuple[Script, str]]:
         """The script's own backend comes last, since every probe that passes must then build kernels."""
         tried = []
         for opening in openings:
-            tried.append((Script(opening.text), opening.origin))
-            yield cheapest(Script(opening.text)), opening.origin
+            tried.append((script := Script(failure.cleared(opening.text)), opening.origin))
+            yield cheapest(script), opening.origin
         yield from tried
 
     for first, origin in starts():
@@ -62,20 +61,26 @@ def follow(finding: Finding, openings: Iterable[Opening], prober: Prober) -> Red
     else:
         return None
     if failure.stage is None:
-        failure = replace(failure, stage=reduced.find_stage(prober, finding.setup, lambda: bool(check(first))))
+        failure = replace(failure, stage=reduced.find_stage(prober, finding.setup, lambda: check(first)))
         if cheaply := check(cheapest(first)):
             first, shown = cheapest(first), cheaply
 
     def announce(script: Script, evidence: Evidence) -> None:
-        progress.best(script.text, evidence.ops, count_lines(script.text))
+        text = failure.text(SourceSketch(script), evidence)
+        progress.best(text, evidence.ops, count_lines(text))
 
     progress.begin("reduce")
     reduced.limit_costly_search(prober, failure)
     search = Search(first, shown, check, announce, reduced.parallel_probes(failure))
     with prober.keeping_libraries_of(first.text):
-        finished = reduce_script(Work(search, functools.cache(lambda script: trace(script, prober))))
+        finished = reduce_script(
+            Work(search, functools.cache(lambda script: trace(script, prober, failure.eager_raises)))
+        )
     history = [search.history[position] for position in reduced.fallbacks(len(search.history))]
     with contextlib.suppress(OutOfTimeError):
-        if (hoisted := with_tensors_hoisted(search.best)) and (evidence := check(hoisted)):
+        stage = reduced.restaged(prober, failure, finding.setup, lambda: check(search.best))
+        if stage != failure.stage and (evidence := check(earlier := finding.frontend.script_at(search.best, stage))):
+            failure, history = replace(failure, stage=stage), [(earlier, evidence)]
+        if (hoisted := with_tensors_hoisted(history[0][0])) and (evidence := check(hoisted)):
             history.insert(0, (hoisted, evidence))
     return Reduced("source", failure, [_draft(script, evidence, failure) for script, evidence in history], finished)

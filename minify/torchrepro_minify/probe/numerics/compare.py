@@ -141,7 +141,11 @@ class _Test:
             if error > _COARSER * _typical_error(expected, truth) > 0:
                 runs = [run[gap.key] for run in _jittered(self.call, self.eager, 2, 1)]
                 moved = [_typical_error(run, truth) for run in runs if run.shape == truth.shape]
-                if moved and error > _COARSER_THAN_MOVED * max(moved) and (own := distance(expected, truth)) < gap.error:
+                if (
+                    moved
+                    and error > _COARSER_THAN_MOVED * max(moved)
+                    and (own := distance(expected, truth)) < gap.error
+                ):
                     gap.noise = own
                     self.suspects.append(gap)
 

@@ -93,7 +93,9 @@ class Call:
         return tracked <= set(self.cotangents) and not set(wanted) & set(self.mutated)
 
     def _gradients(self, outputs: list[Any], edges: list[Any], context: Callable[[], Any]) -> Any:
-        given = {i: value for i, value in sorted(self.cotangents.items()) if getattr(outputs[i], "requires_grad", False)}
+        given = {
+            i: value for i, value in sorted(self.cotangents.items()) if getattr(outputs[i], "requires_grad", False)
+        }
         if not given or not edges:
             return ()
         generator = torch.Generator().manual_seed(0)

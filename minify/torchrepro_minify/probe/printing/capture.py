@@ -48,7 +48,9 @@ class Capture:
                 described = given.stand_in
             elif graphs.is_fake(value := arguments[given.position]):
                 described = replace(layout(value), low=0)  # DDP compiles each bucket's part on tensors with no data.
-            elif isinstance(value, torch.Tensor) and not (graphs.is_plain_tensor(value) and graphs.tangent(value) is None):
+            elif isinstance(value, torch.Tensor) and not (
+                graphs.is_plain_tensor(value) and graphs.tangent(value) is None
+            ):
                 return None
             else:
                 described = keeper.describe(value.item() if given.is_number else value)

@@ -123,5 +123,7 @@ class Digester:
                 digest[f"torch.as_tensor({path})"] = _summary(torch.tensor(value.copy(), device="cpu"))
             elif is_plain_value(value):
                 root = re.findall(r"(\w+)\b(?!\()", path)[0]
-                digest[f"{BACKENDS_OWN}{path}" if root in theirs else path] = value[:200] if type(value) is str else value
+                digest[f"{BACKENDS_OWN}{path}" if root in theirs else path] = (
+                    value[:200] if type(value) is str else value
+                )
         return digest

@@ -195,7 +195,9 @@ class Recorder:
 
     def on_frame(self, code: Any, scope: dict[str, Any], proceed: Callable[[], Any]) -> Any:
         outer = self._compilation, self._scope
-        self._compilation = records.Compilation(code.co_name, code.co_filename, code.co_firstlineno, id(code), self.call)
+        self._compilation = records.Compilation(
+            code.co_name, code.co_filename, code.co_firstlineno, id(code), self.call
+        )
         self._scope = scope
         self._compiles[code] += 1
         if self.plan.defaults:

@@ -49,7 +49,9 @@ def finite(number: float) -> float | None:
 def reported(found: Difference) -> Accuracy:
     channel: Any = found.aspect if found.aspect in get_args(Channel) else "state"
     error, noise = finite(found.error), finite(found.noise) or 0
-    return Accuracy(call=found.call, channel=channel, aspect=found.aspect, detail=found.detail, error=error, noise=noise)
+    return Accuracy(
+        call=found.call, channel=channel, aspect=found.aspect, detail=found.detail, error=error, noise=noise
+    )
 
 
 def error_of(difference: Difference) -> str:
@@ -61,6 +63,7 @@ class WrongResult(Failure):
     """One graph gives it, by the noise test of the shadow run."""
 
     kind = "accuracy"
+    loss = "random"
     channel: Aspect
     raises: str = ""
     """What eager raises, in the channel `error`."""
@@ -107,14 +110,18 @@ class WrongResult(Failure):
         moved = [{"mode": "moved", "seed": seed, "ulps": _MOVED_ULPS} for seed in range(_MOVED_RUNS)]
         for changes in [{"disturbed": True}, *(moved if self.stage != "dynamo" else [])]:
             other = eager(**changes) if gaps else expected
-            gaps = [gap for gap in gaps if (spread := other.spread(gap)) is not None and gap.error > ABOVE_SPREAD * spread]
-        return run, [] if any(graph.asks_whether_compiling for graph in run.all(Traced)) and self.stage == "dynamo" else gaps
+            gaps = [
+                gap for gap in gaps if (spread := other.spread(gap)) is not None and gap.error > ABOVE_SPREAD * spread
+            ]
+        return run, [] if any(
+            graph.asks_whether_compiling for graph in run.all(Traced)
+        ) and self.stage == "dynamo" else gaps
 
     def _checked(self, sketch: Sketch, prober: Prober, differences: Iterable[Difference], ops: int) -> Evidence | None:
         """The text that would ship must pass the control run, and fail by its check."""
         for difference in itertools.islice(differences, _MAX_CHECKS):
-            text, own = sketch.comparing(difference), replace(self, channel=difference.aspect)
-            if text and prober.eager(text).passed and own.same(run := prober.compiled(text, Plan())) and self.same(run):
+            text = sketch.comparing(difference)
+            if text and prober.eager(text).passed and self.same(prober.compiled(text, Plan())):
                 return Evidence(ops, difference)
         return None
 
@@ -141,6 +148,9 @@ class WrongResult(Failure):
 
     def torch_settings(self) -> tuple[str, int] | None:
         return "aot" if self.stage == "inductor" else "dynamo", 4
+
+    def in_a_forward_graph(self) -> Failure:
+        return replace(self, backward=False, channel="value" if self.channel == "gradient" else self.channel)
 
     def first_tries(self, program: Program, bench: Bench) -> Iterator[Program]:
         if not self.eager_raises and (plain := derandomised(program, bench)):

@@ -44,7 +44,9 @@ class _Event:
 
 
 def _printed(record: Printed) -> _Event:
-    numbers = [_Digits(float(text), 10.0 ** int(Decimal(text).as_tuple().exponent)) for text in _NUMBER.findall(record.text)]
+    numbers = [
+        _Digits(float(text), 10.0 ** int(Decimal(text).as_tuple().exponent)) for text in _NUMBER.findall(record.text)
+    ]
     words = _NUMBER.sub("#", _INCIDENTAL.sub(" ", record.text)).split()
     parts = {f"{PRINTED} {position}": number for position, number in enumerate(numbers[:200])}
     return _Event(record.call, "print", record.site, {}, {PRINTED: "".join(words)[:2000], **parts})
@@ -124,7 +126,9 @@ class Gap:
             is_telling = abs(self.actual[2] - self.expected[2]) > _FLOOR * self.expected[1]
             sums = f" (they sum to {self.actual[2]:.6g} instead of {self.expected[2]:.6g})" if is_telling else ""
             return f"{subject} has other values{sums}"
-        actual, expected = (side[0] if isinstance(side, list) else repr(side)[:100] for side in (self.actual, self.expected))
+        actual, expected = (
+            side[0] if isinstance(side, list) else repr(side)[:100] for side in (self.actual, self.expected)
+        )
         return f"{subject} is {actual} instead of {expected}"
 
     @property
@@ -133,7 +137,9 @@ class Gap:
         if not self.is_tensor and list in (type(self.expected), type(self.actual)):
             subject = f"isinstance({subject}, torch.Tensor)"
         aspect = _aspect(self.event, self.path, self.expected, self.actual)
-        return Difference(aspect, self._detail(), math.inf, 0, self.event.call, subject, self.event.site, self.is_tensor)
+        return Difference(
+            aspect, self._detail(), math.inf, 0, self.event.call, subject, self.event.site, self.is_tensor
+        )
 
 
 class Story:

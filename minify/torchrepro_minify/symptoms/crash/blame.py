@@ -20,7 +20,9 @@ _LIMITATION_CLASSES = {
         "Let the graph break there, or avoid this construct.",
     ),
 }
-_OWN_OP = re.compile(r"(?:torch\.ops\.|<CustomOpDef\(|backward through )(?!(?:aten|prims|mkldnn|mkl|onednn|inductor|_\w+)\b)\w+")
+_OWN_OP = re.compile(
+    r"(?:torch\.ops\.|<CustomOpDef\(|backward through )(?!(?:aten|prims|mkldnn|mkl|onednn|inductor|_\w+)\b)\w+"
+)
 _ABOUT_ITS_KERNELS = re.compile(r"\b(fake|meta|autograd formula)\b", re.IGNORECASE)
 _ONLY_A_SETTING = re.compile(r"torch\._\w+\.config\.\w+ ?= ?(True|False)|torch\.compiler\.\w+\(\)")
 _NOT_SUPPORTED = re.compile(r"not (yet |currently )?supported|(only|does not|doesn't) (yet |currently )?support")

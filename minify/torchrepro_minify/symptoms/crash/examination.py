@@ -17,7 +17,11 @@ from torchrepro_minify.symptoms.finding import Finding, calls_up_to, captures_of
 from torchrepro_minify.symptoms.symptom import Answer, Clear, Symptom, got_past
 from torchrepro_minify.wire.records import Differentiated, ErrorInfo, Raised
 
-_SUBJECTS = {"torch": "The", "limitation": "This is a stated limitation, not a bug: the", "usage": "This is no bug in torch: the"}
+_SUBJECTS = {
+    "torch": "The",
+    "limitation": "This is a stated limitation, not a bug: the",
+    "usage": "This is no bug in torch: the",
+}
 
 
 def is_missing_toolchain(error: ErrorInfo) -> bool:

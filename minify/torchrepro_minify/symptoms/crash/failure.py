@@ -52,7 +52,7 @@ class Crash(Failure):
 
     def same(self, run: Run) -> bool:
         if number := self.signature.signal:
-            return run.status == -number or (died := fatal_signal(run)) is not None and died[1] == number
+            return run.status == -number or ((died := fatal_signal(run)) is not None and died[1] == number)
         found = [signature_of(record.error) for record in run.all(Fatal)] if run.failed else []
         return self.signature in (found if self.knows_frames else [replace(item, frames=()) for item in found])
 
@@ -68,7 +68,7 @@ class Crash(Failure):
             return None
         moved = (Plan(mode="moved", seed=seed, ulps=_MOVED_ULPS) for seed in range(_MOVED_RUNS))
         is_rounding = self.is_own_check and not all(prober.eager(text, plan).passed for plan in moved)
-        return None if is_rounding else Evidence(run.ops)
+        return None if is_rounding else Evidence(run.ops, message=self.as_seen(run, Evidence())["error"].message)
 
     @property
     def varies(self) -> bool:
@@ -85,17 +85,22 @@ class Crash(Failure):
 
     def fingerprint(self, ops: Sequence[str]) -> str:
         own = self.signature
-        return hashed(self.kind, own.type, own.frames, own.words, *([] if own.frames or own.words else by_ops(self.stage, ops)))
+        return hashed(
+            self.kind, own.type, own.frames, own.words, *([] if own.frames or own.words else by_ops(self.stage, ops))
+        )
 
     def heading(self, evidence: Evidence) -> str:
-        return f"compiled, this {'dies by' if self.signature.signal else 'raises'} {self.signature.type}"
+        return f"{self.signature.type}: {evidence.message}".removesuffix(": ")
 
     def torch_settings(self) -> tuple[str, int]:
         """`aot` gives smaller graphs, but misses AOTAutograd and the pattern rewrites that come before it."""
         if self.signature.signal:
             return "aot", 3  # A signal leaves no time to dump, so level 3 dumps every graph before it runs.
         frames = " ".join(self.signature.frames)
-        return "dynamo" if self.stage != "inductor" or "pattern_matcher" in frames or "fx_passes" in frames else "aot", 2
+        return (
+            "dynamo" if self.stage != "inductor" or "pattern_matcher" in frames or "fx_passes" in frames else "aot",
+            2,
+        )
 
     def guesses(self, program: Program, bench: Bench, report: Report, blamed: Collection[Line]) -> Iterator[Program]:
         suspects = named_by(program, report.error.message if report.error else "", blamed)

@@ -6,8 +6,8 @@ from functools import partial
 
 from torchrepro_minify.candidates.graph.data import DataStore
 from torchrepro_minify.candidates.graph.program import Program, Values
-from torchrepro_minify.search.prober import Evidence
 from torchrepro_minify.search.loop import Search
+from torchrepro_minify.search.prober import Evidence
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ import copy
 from collections.abc import Iterator
 from functools import partial
 
-from torchrepro_minify.candidates.text import bound_names, used_names
 from torchrepro_minify.candidates.source.passes.work import Change, Work
 from torchrepro_minify.candidates.source.script import Script, is_constructor, replace_node
+from torchrepro_minify.candidates.text import bound_names, used_names
 
 _MAX_INLINED = 70
 

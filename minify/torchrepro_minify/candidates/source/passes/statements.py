@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from torchrepro_minify.candidates.text import bound_names
 from torchrepro_minify.candidates.source.passes.work import Change, Work
 from torchrepro_minify.candidates.source.script import Script, blocks, replace_node
 from torchrepro_minify.candidates.source.trace import Trace
+from torchrepro_minify.candidates.text import bound_names
 
 _SMALL_BLOCK = 4
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from torchrepro_minify.search.prober import Evidence
-from torchrepro_minify.search.loop import Search
 from torchrepro_minify.candidates.source.script import Script
 from torchrepro_minify.candidates.source.trace import Trace
+from torchrepro_minify.search.loop import Search
+from torchrepro_minify.search.prober import Evidence
 
 Change = Callable[[ast.Module, Any], object]
 """Edits a node of a fresh tree in place, and returns something false to decline."""

@@ -1,0 +1,1 @@
+"""The steps of a job, in order: observe, diagnose, capture, reduce, verify, explain, publish."""

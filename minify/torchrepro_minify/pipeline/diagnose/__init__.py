@@ -1,0 +1,1 @@
+"""From the runs of a script to a verdict."""
