@@ -57,7 +57,7 @@ def run_case(
     shutil.rmtree(out, ignore_errors=True)
     options = [*extra, *json.loads((case / "case.json").read_text()).get("options", [])]
     command = [str(Path(sys.executable).with_name("torchrepro")), "run", str(source_of(case)), "--out", str(out)]
-    seconds = _seconds_to_the_repro([*command, *["--no-explain"] * (not workarounds), *options], out, workarounds)
+    seconds = _seconds_to_the_repro([*command, *([] if workarounds else ["--no-explain"]), *options], out, workarounds)
     judging = [sys.executable, str(judge or case.parent / "judge.py"), str(case), str(out), sys.executable]
     judged = json.loads(subprocess.run(judging, capture_output=True, text=True, check=False).stdout)
     report = json.loads((out / "report.json").read_text()) if (out / "report.json").exists() else {}

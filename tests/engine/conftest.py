@@ -14,11 +14,11 @@ from torchrepro_minify import intake
 from torchrepro_minify.contract.options import JobOptions
 from torchrepro_minify.contract.report import Report
 from torchrepro_minify.contract.spec import JobSpec, UnpackLimits
-from torchrepro_minify.pipeline.diagnose.verdict import diagnose
 from torchrepro_minify.job import carry_out
+from torchrepro_minify.pipeline.diagnose.verdict import diagnose
+from torchrepro_minify.runtime.interpreter import Interpreter
 from torchrepro_minify.runtime.observer import Observer
 from torchrepro_minify.runtime.progress import Progress
-from torchrepro_minify.runtime.interpreter import Interpreter
 
 PYTHON = Path(os.environ.get("TORCHREPRO_TEST_PYTHON", sys.executable))
 

@@ -2,17 +2,18 @@
 
 import pytest
 
-from torchrepro_minify.contract.report import Error, Report
-from torchrepro_minify.diagnose.blame import blame_for
-from torchrepro_minify.diagnose.finding import Failure
-from torchrepro_minify.diagnose.identity import signature_of
-from torchrepro_minify.pipeline.diagnose.users_log import held_against_log
-from torchrepro_minify.repro.fingerprint import fingerprint
 from torchrepro_minify.candidates.text import comment, count_lines, formatted
+from torchrepro_minify.contract.report import Error, Report
+from torchrepro_minify.pipeline.diagnose.users_log import held_against_log
+from torchrepro_minify.symptoms.accuracy.failure import WrongResult
+from torchrepro_minify.symptoms.crash.blame import blame_for
+from torchrepro_minify.symptoms.crash.signature import signature_of
+from torchrepro_minify.wire.records import ErrorInfo, Frame
 
 
 def error(message, kind="RuntimeError", function="lower"):
-    return {"type": kind, "message": message, "frames": [["/env/torch/_inductor/ir.py", 10, function, "raise"]]}
+    bases = [f"{'builtins' if kind.endswith('Error') else 'torch._dynamo.exc'}.{kind}"]
+    return ErrorInfo(kind, bases, message, [Frame("/env/torch/_inductor/ir.py", 10, function)], [], [], [], "")
 
 
 @pytest.mark.parametrize(
@@ -42,9 +43,13 @@ def test_type_frame_op_and_wording_do():
 @pytest.mark.parametrize(
     ("kind", "message", "blame"),
     [
-        ("AssertionError", "wrong stride\nError in op: torch.ops.aten.add.Tensor", "torch"),
-        ("AssertionError", "wrong stride\nError in op: torch.ops.mine.blur.default", "usage"),
-        ("RuntimeError", "accessing tensor output of CUDAGraphs that has been overwritten by a later run", "usage"),
+        ("AssertionError", "wrong stride\nError in op: torch.ops.aten.add.Tensor\nCheck its fake kernel", "torch"),
+        ("AssertionError", "wrong stride\nError in op: torch.ops.mine.blur.default\nCheck its fake kernel", "usage"),
+        (
+            "RuntimeError",
+            "accessing tensor output of CUDAGraphs that has been overwritten. Call torch.compiler.mark_step()",
+            "usage",
+        ),
         ("Unsupported", "Attempted to call function marked as skipped", "limitation"),
         ("NotImplementedError", "torch.compile on CPU only supports inference for this op", "limitation"),
         ("NotImplementedError", "Could not run this op with arguments from the Meta backend", "torch"),
@@ -57,9 +62,9 @@ def test_blame(kind, message, blame):
 
 
 def test_a_wrong_result_is_known_by_its_ops_and_not_their_rank_or_the_views_around_them():
-    failure = Failure("accuracy", "inductor", channel="gradient")
-    assert fingerprint(failure, ["avg_pool1d"]) == fingerprint(failure, ["permute", "avg_pool2d"])
-    assert fingerprint(failure, ["avg_pool1d"]) != fingerprint(failure, ["max_pool1d"])
+    failure = WrongResult(stage="inductor", channel="gradient")
+    assert failure.fingerprint(["avg_pool1d"]) == failure.fingerprint(["permute", "avg_pool2d"])
+    assert failure.fingerprint(["avg_pool1d"]) != failure.fingerprint(["max_pool1d"])
 
 
 def test_a_message_stays_one_comment():

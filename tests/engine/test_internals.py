@@ -2,8 +2,8 @@
 
 import pytest
 
-from torchrepro_minify.wire.plan import Plan
 from torchrepro_minify.runtime.watch import Limits
+from torchrepro_minify.wire.plan import Plan
 
 NAMES = """
 torch:_TorchCompileInductorWrapper.__call__

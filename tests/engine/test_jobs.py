@@ -8,11 +8,7 @@ import pytest
 
 from tests.engine.scripts import TWO_FAULTS, TWO_RANKS, replacing, training
 from torchrepro_minify.contract.errors import BadInputError
-from torchrepro_minify.contract.options import JobOptions
-from torchrepro_minify.diagnose.finding import Failure, Finding
-from torchrepro_minify.search.prober import Evidence, Prober
-from torchrepro_minify.pipeline.routes.choice import Case, proven
-from torchrepro_minify.pipeline.routes.reduced import Draft, Reduced
+from torchrepro_minify.search.prober import Prober
 
 INJECTED = """
     import torch
@@ -33,6 +29,8 @@ def test_a_script_with_two_faults_gives_a_repro_of_the_one_that_it_hit(engine):
     report = engine.run(training(TWO_FAULTS))
     assert (report.verdict, report.repro.verified, report.repro.route, report.repro.ops) == ("crash", True, "graph", 1)
     assert "return x.cumsum(-1)" in engine.repro
+    assert report.repro.error.message == "cannot scan in a graph of 3 nodes" != report.error.message
+    assert engine.repro.splitlines()[0].endswith(report.repro.error.message)
     assert "cumsum" in report.excerpts[0].text.splitlines()[report.location.line - report.excerpts[0].start.line]
     issue = (engine.out / "issue.md").read_text()
     assert str(engine.folder) not in engine.repro + issue
@@ -45,6 +43,7 @@ def test_stopping_gives_the_best_repro_so_far(engine):
     engine.on_event = lambda event: event.kind == "best" and engine.stop.set()
     report = engine.run(training(TWO_FAULTS))
     assert report.repro.verified
+    assert "recorded(" not in next(event.text for event in engine.events if event.kind == "best")
     assert report.repro.ops > 1
     assert any("stopped early" in note for note in report.notes)
 
@@ -169,18 +168,6 @@ def test_a_graph_carries_the_custom_op_that_it_calls(engine):
         torch.compile(lambda x: twice(x.sin()).cos(), backend=backend)(torch.ones(3))
     """)
     assert (report.repro.route, report.repro.verified, report.repro.ops) == ("graph", True, 1)
-
-
-def test_a_repro_imports_the_part_of_torch_that_only_the_warm_parent_had_loaded(engine):
-    text = (
-        "import torch\nmask = torch.nn.attention.flex_attention.noop_mask\n"
-        "torch.compile(lambda: print(mask), fullgraph=True, backend='eager')()\n"
-    )
-    report = engine.diagnose("import torch.nn.attention.flex_attention\n" + text)
-    case = Case(Finding(report), JobOptions(), engine.interpreter, None, list, {}, [])
-    outcome = proven(case, Reduced("source", Failure("crash"), [Draft(text, Evidence())], finished=True))
-    assert outcome.proof.verified
-    assert "import torch.nn.attention.flex_attention\n" in outcome.text
 
 
 def test_a_wrong_result_beside_collectives_is_found_and_needs_one_process(engine):

@@ -9,7 +9,8 @@ from torchrepro_minify.probe.numerics.sides import Call
 
 
 def mismatches(eager, compiled, *arguments, backward=False):
-    return compare(Call(arguments, differentiated=[0] * backward), eager, compiled).mismatches
+    call = Call(arguments, (), len(arguments), {0: None} if backward else {})
+    return compare(call, eager, compiled).mismatches
 
 
 def wide(function):
@@ -61,7 +62,7 @@ WRITES = {
 @pytest.mark.parametrize("dtype", [torch.float32, torch.int64])
 def test_any_of_the_writes_to_one_place_may_win_but_the_other_places_are_compared(name, dtype):
     write, arguments = WRITES[name], (torch.tensor([0, 1, 1, 3]), torch.tensor([5, 6, 7, 8], dtype=dtype))
-    found = compare(Call(arguments), write, lambda index, x: write(index.flip(0), x.flip(0)))
+    found = compare(Call(arguments, (), 2), write, lambda index, x: write(index.flip(0), x.flip(0)))
     assert (found.mismatches, found.excuses) == ([], {"undefined"})
     assert mismatches(write, lambda index, x: write(index, x.flip(0)), *arguments)
 
@@ -71,14 +72,14 @@ def test_a_wrong_value_beside_uninitialised_memory_is_a_fault():
         return torch.cat([x.sin(), x.new_empty(8)])
 
     (found,) = mismatches(cache, lambda x: torch.cat([x.sin() * 1.01, x * 1e30]), torch.randn(8))
-    assert found["worst"] < 8
+    assert found.difference.worst < 8
 
 
 def test_a_tiny_value_that_becomes_zero_is_a_fault_with_a_tolerance_that_shows_it():
     x = torch.full((8,), 1e-8)
     (found,) = mismatches(torch.expm1, lambda x: x.exp() - 1, x)
     with pytest.raises(AssertionError):
-        eval(f"torch.testing.assert_close(x.exp() - 1, x.expm1(){found['tolerance']})")
+        eval(f"torch.testing.assert_close(x.exp() - 1, x.expm1(){found.difference.tolerance})")
 
 
 def test_a_small_error_in_a_gradient_is_a_fault_behind_max_and_normalisation():
@@ -90,14 +91,14 @@ def test_a_small_error_in_a_gradient_is_a_fault_behind_max_and_normalisation():
     torch.manual_seed(0)
     arguments = torch.randn(8, 4, 9), torch.randn(16, 4, 3, requires_grad=True)
     (found,) = mismatches(network, lambda x, w: network(x, w, 0.98), *arguments, backward=True)
-    assert (found["channel"], found["position"]) == ("gradient", 1)
+    assert (found.difference.aspect, found.operands) == ("gradient", (("input", 1),))
 
 
 def test_a_wrong_index_is_a_fault_where_nothing_is_tied():
     (found,) = mismatches(lambda x: (x * 1.1).argmax(), lambda x: x.t().argmax(), torch.arange(12.0).roll(5).view(3, 4))
-    assert found["channel"] == "value"
+    assert found.difference.aspect == "value"
 
 
 def test_other_random_numbers_are_only_a_suspicion():
     found = mismatches(lambda x: x + torch.rand_like(x), lambda x: x + torch.rand_like(x).flip(0), torch.randn(64))
-    assert [item["may_be_random"] for item in found] == [True]
+    assert [item.difference.may_be_random for item in found] == [True]

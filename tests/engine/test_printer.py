@@ -6,15 +6,19 @@ import torch.nn.functional as F
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
-from torchrepro_minify.diagnose.finding import Failure, Setup
 from torchrepro_minify.candidates.graph.data import DataStore
 from torchrepro_minify.candidates.graph.inputs import DECODE, Constructors
 from torchrepro_minify.candidates.graph.polish import polished, recycled
 from torchrepro_minify.candidates.graph.program import Program, Step, Tensor, program_from, value_from
-from torchrepro_minify.candidates.graph.render import Renderer
-from torchrepro_minify.probe.capture import Capture
-from torchrepro_minify.probe.tensors import Keeper
+from torchrepro_minify.candidates.graph.render import GraphSketch
+from torchrepro_minify.candidates.setup import Setup
 from torchrepro_minify.candidates.text import with_imports
+from torchrepro_minify.frontends import FRONTENDS
+from torchrepro_minify.probe.printing.capture import Capture
+from torchrepro_minify.probe.printing.tensors import Keeper
+from torchrepro_minify.wire.graphs import StoredGraph, StoredStep, StoredValue
+
+SPELL = FRONTENDS["compile"].spell
 
 
 def in_place(x):
@@ -118,9 +122,10 @@ def test_the_printed_program_computes_what_the_graph_did(name, dynamic, tmp_path
     torch.compile(make(), backend=backend, fullgraph=True, dynamic=dynamic)(torch.randn(shape, requires_grad=True))
     program = program_from(kept["record"], Setup())
     for form in (program, polished(program), recycled(program)):
-        text = Renderer(form, DataStore(tmp_path), final=True).for_probe(noting=False)
+        text = GraphSketch(form, DataStore(tmp_path), SPELL, final=True).noting()
         assert "torch._C" not in text
         exec(text, names := {})
+        names["note"] = lambda *_: None
         arguments = next(names["calls"]())
         torch.manual_seed(1)
         actual = names["fn"](*arguments)
@@ -150,7 +155,7 @@ TENSORS = {
 @pytest.mark.parametrize("with_data", [True, False])
 def test_an_input_keeps_its_layout_and_if_need_be_its_values(name, with_data, tmp_path):
     tensor = TENSORS[name]()
-    value = value_from(Keeper(str(tmp_path)).describe(tensor, with_data))
+    value = value_from((Keeper(str(tmp_path)) if with_data else Keeper(str(tmp_path), 0)).describe(tensor))
     exec(
         with_imports(f"{DECODE}\nmade = {Constructors(DataStore(tmp_path), final=True).expression(value)}"), names := {}
     )
@@ -180,19 +185,13 @@ def test_inputs_of_different_dtypes_still_share_their_storage(tmp_path):
 def test_a_memory_repro_does_not_keep_every_intermediate_alive():
     steps = tuple(Step(f"v{i}", f"{f'v{i - 1}' if i else 'x'}.sin()") for i in range(9))
     program = Program(("x",), ((Tensor((2,), (1,)),),), steps, ("v8",))
-    text = Renderer(program, DataStore(None), final=True).repro(Failure("memory"))
+    text = GraphSketch(program, DataStore(None), SPELL).measuring(lambda sides: sides.call)
     assert text.count("v0 = v0.sin()") == 7
 
 
 def test_a_repro_reads_like_one_written_by_hand(tmp_path):
-    record = {
-        "calls": [[{"name": "l_x_", "shape": [2, 3], "stride": [3, 1]}]],
-        "steps": [
-            {"name": name, "code": code, "statement": False, "contexts": [], "counts": True, "origin": []}
-            for name, code in (("add_1", "l_x_ + 1"), ("cumsum_7", "add_1.cumsum(-1)"))
-        ],
-        "outputs": ["cumsum_7"],
-        "contexts": [],
-    }
-    text = Renderer(polished(program_from(record, Setup())), DataStore(tmp_path), final=True)
-    assert "def fn(x):\n    return (x + 1).cumsum(-1)\n" in text.repro(Failure("crash"))
+    codes = {"add_1": "l_x_ + 1", "cumsum_7": "add_1.cumsum(-1)"}
+    steps = [StoredStep(name, code, False, (), (), True) for name, code in codes.items()]
+    record = StoredGraph([[StoredValue("l_x_", shape=(2, 3), stride=(3, 1))]], steps, ["cumsum_7"], [])
+    text = GraphSketch(polished(program_from(record, Setup())), DataStore(tmp_path), SPELL)
+    assert "def fn(x):\n    return (x + 1).cumsum(-1)\n" in text.plain()

@@ -8,8 +8,8 @@ from torchrepro_minify.candidates.graph.data import DataStore
 from torchrepro_minify.candidates.graph.passes import reduce_program
 from torchrepro_minify.candidates.graph.passes.work import Work
 from torchrepro_minify.candidates.graph.program import Program, Step, Tensor
-from torchrepro_minify.search.prober import Evidence
 from torchrepro_minify.search.loop import OutOfTimeError, Search
+from torchrepro_minify.search.prober import Evidence
 
 SQUARE = Tensor((4, 4), (4, 1), fill="plain")
 

@@ -7,19 +7,18 @@ from types import SimpleNamespace
 import pytest
 
 from torchrepro_minify import intake
-from torchrepro_minify.contract.options import JobOptions
-from torchrepro_minify.contract.spec import UnpackLimits
-from torchrepro_minify.diagnose.finding import Failure
-from torchrepro_minify.diagnose.identity import Signature
-from torchrepro_minify.probe.lifting.literals import NoLiteralError, literal
-from torchrepro_minify.search.prober import Evidence
-from torchrepro_minify.search.loop import Search
 from torchrepro_minify.candidates.source.flatten import flattened
 from torchrepro_minify.candidates.source.passes import expressions, functions, reduce_script, statements
 from torchrepro_minify.candidates.source.passes.work import Work
-from torchrepro_minify.candidates.source.render import render
+from torchrepro_minify.candidates.source.render import SourceSketch
 from torchrepro_minify.candidates.source.script import Script
 from torchrepro_minify.candidates.source.trace import trace
+from torchrepro_minify.contract.options import JobOptions
+from torchrepro_minify.contract.spec import UnpackLimits
+from torchrepro_minify.probe.lifting.literals import NoLiteralError, literal
+from torchrepro_minify.search.loop import Search
+from torchrepro_minify.search.prober import Evidence
+from torchrepro_minify.wire.records import Expressions
 
 
 def run_traced(text, _plan):
@@ -33,7 +32,7 @@ def run_traced(text, _plan):
         return value
 
     exec(text, {"_note_": note, "print": lambda *_: None})
-    return SimpleNamespace(result={"values": values})
+    return SimpleNamespace(passed=True, first=lambda kind: Expressions(values))
 
 
 def reduced(source, reduce, prints):
@@ -117,6 +116,5 @@ def test_a_project_becomes_one_file(tmp_path):
     "draw", ["torch.randint(0, 2, ())", "torch.empty(2).normal_()", "torch.ones(2).multinomial(1)"]
 )
 def test_a_repro_that_draws_is_seeded_as_its_probes_were(draw):
-    failure = Failure("crash", "dynamo", Signature("KeyError"))
-    assert "torch.manual_seed(0)" in render(Script(f"import torch\nprint({draw})"), failure, None, final=True)
-    assert "seed" not in render(Script("import torch\nprint(torch.ones(2))"), failure, None, final=True)
+    assert "torch.manual_seed(0)" in SourceSketch(Script(f"import torch\nprint({draw})")).plain()
+    assert "seed" not in SourceSketch(Script("import torch\nprint(torch.ones(2))")).plain()

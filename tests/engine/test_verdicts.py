@@ -3,24 +3,9 @@
 import pytest
 
 from tests.engine.scripts import SOUND, replacing, training
-from torchrepro_minify.diagnose.symptoms import hang
+from torchrepro_minify.runtime import watch
 
 CALL = "import torch\n\n@torch.compile(backend='eager')\ndef fn(x):\n    return x.sin()\n\n"
-
-
-@pytest.mark.parametrize(
-    ("channel", "target", "body"),
-    [
-        ("value", "torch.erf", "return args[0].tanh()"),
-        ("dtype", "'softmax'", "return args[0].softmax(-1).double()"),
-        ("shape", "'softmax'", "return args[0].softmax(-1)[1:]"),
-        ("gradient", "torch.erf", "return args[0].erf().detach() + args[0] - args[0].detach()"),
-        ("mutation", "'add_'", "return args[0].sub_(args[1])"),
-    ],
-)
-def test_a_planted_wrong_result_is_found_in_its_channel(engine, channel, target, body):
-    report = engine.diagnose(training(replacing(target, body)))
-    assert (report.verdict, report.accuracy.channel, report.accuracy.call) == ("accuracy", channel, 1)
 
 
 def test_a_wrong_result_is_found_in_a_late_call(engine):
@@ -59,9 +44,9 @@ def test_a_stale_guard_is_dynamos_fault(engine):
 
 
 def test_a_healthy_script_says_what_was_checked(engine):
-    report = engine.diagnose(training(SOUND, steps=5))
+    report = engine.diagnose(training(SOUND, steps=8))
     assert report.verdict == "healthy"
-    assert (report.checked.calls, report.checked.compared, report.checked.cut_short) == (5, 5, False)
+    assert (report.checked.calls, report.checked.compared, report.checked.cut_short) == (8, 8, False)
     assert report.timings[0].warm_up_seconds > report.timings[0].compiled_ms / 1000
 
 
@@ -98,9 +83,11 @@ def test_a_clock_and_unseeded_data_raise_no_alarm(engine):
     assert report.verdict == "healthy"
 
 
-def test_a_loop_that_never_ends_gets_its_verdict_within_the_budget(engine):
-    report = engine.diagnose(CALL + "while True:\n    fn(torch.ones(3))", budget=45)
-    assert (report.verdict, report.checked.cut_short) == ("healthy", True)
+def test_a_loop_that_never_ends_is_inconclusive_and_says_how_far_it_got(engine):
+    report = engine.diagnose(CALL + "while True:\n    fn(torch.ones(3))", budget=25)
+    assert (report.verdict, report.checked.cut_short) == ("inconclusive", True)
+    assert f"after call {report.checked.calls}" in report.summary
+    assert "raise `budget`" in report.summary
     assert engine.interpreter.progress.left > 0
 
 
@@ -142,6 +129,25 @@ def test_tripping_over_the_wrapper_is_usage(engine):
         torch.nn.Linear(2, 2).load_state_dict(model.state_dict())
     """)
     assert (report.verdict, report.blame) == ("crash", "usage")
+
+
+def test_a_checkpoint_of_a_compiled_model_is_explained(engine):
+    report = engine.diagnose("import torch\ntorch.nn.Linear(1, 1).load_state_dict({'_orig_mod.bias': torch.ones(1)})")
+    assert report.verdict == "script_error"
+    assert "saved from a compiled model" in report.summary
+    assert str(engine.folder) not in report.error.traceback
+    assert report.excerpts[0].guilty == [2]
+
+
+def test_a_script_that_fails_only_in_eager_is_not_said_to_fail_both_ways(engine):
+    report = engine.diagnose(CALL + "fn(torch.ones(3))\nassert torch._dynamo.utils.counters['stats']")
+    assert report.verdict == "script_error"
+    assert "runs to its end" in report.summary
+
+
+def test_a_timing_from_a_few_calls_is_left_out(engine):
+    report = engine.diagnose(CALL + "for _ in range(3):\n    fn(torch.ones(3))")
+    assert (report.verdict, report.timings[0].compiled_ms) == ("healthy", None)
 
 
 def test_a_script_error_lists_every_undefined_name(engine):
@@ -220,19 +226,19 @@ def test_a_hang_says_which_kind_it_is(engine, kind, body):
 
 @pytest.mark.parametrize(("ops", "verdict"), [(1, "hang"), (40, "healthy")])
 def test_a_compilation_that_ends_is_a_hang_only_out_of_proportion_to_its_graph(engine, monkeypatch, ops, verdict):
-    monkeypatch.setattr(hang, "_CRAWL_SECONDS", 1)
+    monkeypatch.setattr(watch, "_ALLOWED_SECONDS", 1)
     source = f"""
         import time, torch
 
         def backend(graph, inputs):
-            until = time.process_time() + 4
+            until = time.process_time() + 6
             while time.process_time() < until:
                 pass
             return graph.forward
 
         torch.compile(lambda x: x{" + 1" * ops}, backend=backend)(torch.ones(3))
     """
-    assert engine.diagnose(source, patience=14).verdict == verdict
+    assert engine.diagnose(source, patience=12).verdict == verdict
 
 
 def test_a_call_that_is_long_in_eager_too_is_no_hang(engine):

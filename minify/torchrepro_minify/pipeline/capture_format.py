@@ -48,7 +48,8 @@ class StoredFinding(_Part):
 
     def finding(self) -> Finding:
         failure = TypeAdapter(FAILURES[self.failure["kind"]]).validate_python(self.failure)
-        return Finding(**dict(self) | {"failure": failure, "setup": Setup(**dict(self.setup))})
+        fields: dict[str, Any] = dict(self) | {"failure": failure, "setup": Setup(**dict(self.setup))}
+        return Finding(**fields)
 
 
 class Manifest(_Part):

@@ -1,10 +1,10 @@
 """Proof from fresh interpreters, for the very text that ships."""
 
 import ast
-import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 
 from torchrepro_minify.draft.text import trim_log
 from torchrepro_minify.frontends.frontend import Frontend
@@ -47,9 +47,9 @@ def placeless(text: str) -> str:
 def _outside_files(text: str, control: Run) -> list[str]:
     """Native code opens files unseen, so a path in the text counts as well."""
     strings = [node.value for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Constant)]
-    paths = [value for value in strings if isinstance(value, str) and re.match(r"~?/(?!proc/|sys/)", value)]
+    paths = [value for value in strings if isinstance(value, str) and re.match(r"~?/(?!proc/|sys/)[^\0]*$", value)]
     read = [record.path for record in control.all(ReadOutside)]
-    return read + [path for path in paths if os.path.isfile(os.path.expanduser(path))]
+    return read + [path for path in paths if Path(path[:255]).expanduser().is_file()]
 
 
 def verify(interpreter: Interpreter, text: str, failure: Failure, frontend: Frontend) -> Proof:
@@ -69,6 +69,6 @@ def verify(interpreter: Interpreter, text: str, failure: Failure, frontend: Fron
         switch = " ".join(f"{name}={value}" for name, value in frontend.control.items())
         caveat = f"It fails in a fresh interpreter, but does not pass there with {switch}."
     elif files := _outside_files(text, control):
-        caveat = f"It reads the file {os.path.basename(files[0])} by its path here, so it does not stand alone."
+        caveat = f"It reads the file {Path(files[0]).name} by its path here, so it does not stand alone."
     unloaded = None if control.passed else _UNLOADED.search(control.output)
     return Proof(len(runs), len(failing), caveat, next(iter(failing), None), unloaded and ".".join(unloaded.groups()))

@@ -107,7 +107,7 @@ class Observer:
         limits = replace(limits, seconds=max(1, min(limits.seconds, self.progress.left)))
         limits = replace(limits, in_proportion=limits.in_proportion and "autotune" not in self.source_text)
         prelude = "\n".join(part.get("prelude", "") for part in (self.changes, changes))
-        plan = replace(plan, **self.changes | changes | {"prelude": prelude})
+        plan = replace(replace(plan, **self.changes | changes), prelude=prelude)
         run = self.interpreter.run(plan, limits, fresh=not forks)
         if run.ending != "exit":
             self._drop_half_built()

@@ -4,6 +4,7 @@ import functools
 import json
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -17,7 +18,7 @@ Ending = Literal["exit", "stopped", "settled", "time", "hang", "memory", "interr
 """`stopped`: the probe had seen enough. `settled`: nothing new was compiled for a while."""
 _C_FRAME = re.compile(r'File "(.+)", line (\d+) in (.+)')
 _OUTPUT_BYTES = 200_000
-_adapter = functools.cache(TypeAdapter)
+_adapter: Callable[[type], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
 
 @dataclass(frozen=True)

@@ -83,8 +83,8 @@ def _suspect(runs: Runs, ratio: float) -> tuple[str, int] | None:
     if losses:
         return max(losses)[1:]
     # A script that only ever warms up shows no steady call, but that call can be repeated.
-    calls = [] if compiled else [record for record in runs.compiled.lead.all(Timed) if not record.is_backward]
-    return (calls[-1].name, calls[-1].call) if calls else None
+    made = [] if compiled else [record for record in runs.compiled.lead.all(Timed) if not record.is_backward]
+    return (made[-1].name, made[-1].call) if made else None
 
 
 def _with_race(measured: list[Timing], name: str, race: Raced) -> list[Timing]:

@@ -6,8 +6,8 @@ import threading
 from contextlib import closing
 from pathlib import Path
 
-from torchrepro_minify.runtime.progress import Progress
 from torchrepro_minify.runtime.interpreter import Interpreter
+from torchrepro_minify.runtime.progress import Progress
 
 
 def main() -> None:

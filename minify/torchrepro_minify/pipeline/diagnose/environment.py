@@ -86,7 +86,7 @@ def failure_in_eager(runs: Runs) -> Report:
     what = f"{error.type}: {' '.join(error.message.split())[:300]}".removesuffix(": ").removesuffix(".")
     summary = f"The script fails without torch.compile too{spoken(location)}: {what}."
     if runs.compiled.passed:
-        summary = f"Compiled, the script runs to its end. In eager it fails{spoken(location)}, so there is nothing to compare with: {what}."
+        summary = f"Compiled, the script runs to its end. Only in eager does it fail{spoken(location)}: {what}."
     if mentions_the_wrapper(error.message):
         summary += f" These keys were saved from a compiled model: {WRAPPED}"
     names = runs.project.undefined_names() if error.type == "NameError" else []

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 from types import TracebackType
 from typing import Any
 
@@ -16,7 +17,7 @@ _CODE = (".py", ".pyc")
 def install(folder: str) -> None:
     journal, print_error = Journal(folder), sys.excepthook
     roots = (folder, sys.prefix, sys.base_prefix, *filter(None, sys.path))
-    expected = (*_SYSTEM, *(os.path.join(os.path.abspath(root), "") for root in roots))
+    expected = (*_SYSTEM, *(f"{Path(root).resolve()}/" for root in roots))
     known: set[str] = set()
 
     def on_error(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
@@ -26,10 +27,10 @@ def install(folder: str) -> None:
     def on_event(event: str, arguments: tuple[Any, ...]) -> None:
         if event != "open" or isinstance(arguments[0], int):
             return
-        path = os.path.abspath(os.fsdecode(arguments[0]))
+        path = str(Path(os.fsdecode(arguments[0])).resolve())
         if path not in known and not path.startswith(expected) and not path.endswith(_CODE):
             known.add(path)  # What the script writes first, it may read back.
-            if not arguments[2] & os.O_TRUNC and os.path.isfile(path):
+            if not arguments[2] & os.O_TRUNC and Path(path).is_file():
                 journal.write(ReadOutside(path))
 
     sys.excepthook = on_error

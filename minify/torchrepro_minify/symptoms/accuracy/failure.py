@@ -107,7 +107,9 @@ class WrongResult(Failure):
             return expected.run, []
         run = prober.compiled(text, Plan(mode="compiled", digests=True))
         gaps = [gap for gap in expected.gaps(Story(run)) if gap.is_clear and not gap.path.startswith(BACKENDS_OWN)]
-        moved = [{"mode": "moved", "seed": seed, "ulps": _MOVED_ULPS} for seed in range(_MOVED_RUNS)]
+        moved: list[dict[str, Any]] = [
+            {"mode": "moved", "seed": seed, "ulps": _MOVED_ULPS} for seed in range(_MOVED_RUNS)
+        ]
         for changes in [{"disturbed": True}, *(moved if self.stage != "dynamo" else [])]:
             other = eager(**changes) if gaps else expected
             gaps = [
