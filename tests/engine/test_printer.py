@@ -186,7 +186,7 @@ def test_a_memory_repro_does_not_keep_every_intermediate_alive():
     steps = tuple(Step(f"v{i}", f"{f'v{i - 1}' if i else 'x'}.sin()") for i in range(9))
     program = Program(("x",), ((Tensor((2,), (1,)),),), steps, ("v8",))
     text = GraphSketch(program, DataStore(None), SPELL).measuring(lambda sides: sides.call)
-    assert text.count("v0 = v0.sin()") == 7
+    assert text.count("a = a.sin()") == 7
 
 
 def test_a_repro_reads_like_one_written_by_hand(tmp_path):
