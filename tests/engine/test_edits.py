@@ -2,8 +2,6 @@
 
 import pytest
 
-from torchrepro_minify.pipeline.explain.edits import edits_at
-
 SOURCE = """\
 def inner(x):
     y = (x.sin()

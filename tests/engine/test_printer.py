@@ -13,12 +13,9 @@ from torchrepro_minify.candidates.graph.program import Program, Step, Tensor, pr
 from torchrepro_minify.candidates.graph.render import GraphSketch
 from torchrepro_minify.candidates.setup import Setup
 from torchrepro_minify.candidates.text import with_imports
-from torchrepro_minify.frontends import FRONTENDS
 from torchrepro_minify.probe.printing.capture import Capture
 from torchrepro_minify.probe.printing.tensors import Keeper
 from torchrepro_minify.wire.graphs import StoredGraph, StoredStep, StoredValue
-
-SPELL = FRONTENDS["compile"].spell
 
 
 def in_place(x):
@@ -122,7 +119,7 @@ def test_the_printed_program_computes_what_the_graph_did(name, dynamic, tmp_path
     torch.compile(make(), backend=backend, fullgraph=True, dynamic=dynamic)(torch.randn(shape, requires_grad=True))
     program = program_from(kept["record"], Setup())
     for form in (program, polished(program), recycled(program)):
-        text = GraphSketch(form, DataStore(tmp_path), SPELL, final=True).noting()
+        text = GraphSketch(form, DataStore(tmp_path), final=True).noting()
         assert "torch._C" not in text
         exec(text, names := {})
         names["note"] = lambda *_: None
@@ -185,7 +182,7 @@ def test_inputs_of_different_dtypes_still_share_their_storage(tmp_path):
 def test_a_memory_repro_does_not_keep_every_intermediate_alive():
     steps = tuple(Step(f"v{i}", f"{f'v{i - 1}' if i else 'x'}.sin()") for i in range(9))
     program = Program(("x",), ((Tensor((2,), (1,)),),), steps, ("v8",))
-    text = GraphSketch(program, DataStore(None), SPELL).measuring(lambda sides: sides.call)
+    text = GraphSketch(program, DataStore(None)).measuring(lambda sides: sides.call)
     assert text.count("a = a.sin()") == 7
 
 
@@ -193,5 +190,5 @@ def test_a_repro_reads_like_one_written_by_hand(tmp_path):
     codes = {"add_1": "l_x_ + 1", "cumsum_7": "add_1.cumsum(-1)"}
     steps = [StoredStep(name, code, False, (), (), True) for name, code in codes.items()]
     record = StoredGraph([[StoredValue("l_x_", shape=(2, 3), stride=(3, 1))]], steps, ["cumsum_7"], [])
-    text = GraphSketch(polished(program_from(record, Setup())), DataStore(tmp_path), SPELL)
+    text = GraphSketch(polished(program_from(record, Setup())), DataStore(tmp_path))
     assert "def fn(x):\n    return (x + 1).cumsum(-1)\n" in text.plain()

@@ -18,6 +18,7 @@ from torchrepro_minify.contract.spec import UnpackLimits
 from torchrepro_minify.probe.lifting.literals import NoLiteralError, literal
 from torchrepro_minify.search.loop import Search
 from torchrepro_minify.search.prober import Evidence
+from torchrepro_minify.wire.plan import Plan
 from torchrepro_minify.wire.records import Expressions
 
 
@@ -47,7 +48,7 @@ def reduced(source, reduce, prints):
     first = Script(ast.unparse(ast.parse(textwrap.dedent(source))))
     assert oracle(first)
     search = Search(first, Evidence(), oracle)
-    reduce(Work(search, lambda script: trace(script, SimpleNamespace(eager=run_traced))))
+    reduce(Work(search, lambda script: trace(script, SimpleNamespace(eager=run_traced, control=Plan()))))
     return search.best.text.replace("\n\n", "\n")
 
 

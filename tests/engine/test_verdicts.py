@@ -186,12 +186,6 @@ def test_not_compiled_says_why(engine, source, why):
     assert why in report.summary
 
 
-def test_export_is_said_to_be_out_of_scope(engine):
-    report = engine.diagnose("import torch\ntorch.export.export(torch.nn.ReLU(), (torch.ones(3),))")
-    assert report.verdict == "inconclusive"
-    assert "out of scope" in report.summary
-
-
 def test_a_cuda_script_on_the_cpu_is_never_healthy(engine):
     report = engine.diagnose(CALL + "fn(torch.ones(3, device='cuda:0').cuda())\ntorch.cuda.synchronize()", device="cpu")
     assert report.verdict == "inconclusive"

@@ -1,6 +1,7 @@
 """How a script compiles, as source text."""
 
 from dataclasses import dataclass
+from typing import cast
 
 from torchrepro_minify.contract.report import FrontendName
 from torchrepro_minify.runtime.run import Process
@@ -22,7 +23,9 @@ class Setup:
         records = [record for record in process.all(Configured) if record.call <= call]
         if not records:
             return Setup()
-        return Setup(tuple(records[-1].settings), tuple(records[-1].arguments.items()), records[-1].definitions)
+        last = records[-1]
+        frontend = cast(FrontendName, last.frontend)
+        return Setup(tuple(last.settings), tuple(last.arguments.items()), last.definitions, frontend=frontend)
 
     @property
     def backend(self) -> str:

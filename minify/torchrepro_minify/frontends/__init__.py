@@ -2,6 +2,7 @@
 
 from torchrepro_minify.contract.report import FrontendName
 from torchrepro_minify.frontends.compile import Compile
+from torchrepro_minify.frontends.export.frontend import Export
 from torchrepro_minify.frontends.frontend import Frontend
 
-FRONTENDS: dict[FrontendName, Frontend] = {"compile": Compile()}
+FRONTENDS: dict[FrontendName, Frontend] = {"compile": Compile(), "export": Export(), "aoti": Export()}

@@ -2,36 +2,52 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
+from torchrepro_minify.candidates.graph.data import DataStore
 from torchrepro_minify.candidates.graph.program import Program
 from torchrepro_minify.candidates.setup import Setup
+from torchrepro_minify.candidates.sketch import Sketch
 from torchrepro_minify.candidates.source.script import Script
+from torchrepro_minify.contract.report import Report
+from torchrepro_minify.frontends.edits import GuiltyLine, Remedy
+from torchrepro_minify.runtime.runs import Runs
+from torchrepro_minify.wire.plan import Plan
 
 
-@dataclass(frozen=True)
-class Remedy:
-    """A change that might cure a fault, in the form in which it is shown and the form in which it is tried."""
+class Variant(NamedTuple):
+    """A row of the ablation. It has no plan where it is the repro itself."""
 
-    change: str
-    description: str
-    prelude: str = ""
-    overrides: dict[str, Any] = field(default_factory=dict)
-    edit: tuple[Path, str] | None = None
-    """A file of the project and its new text."""
+    setting: Literal["backend", "mode", "dynamic"]
+    value: str
+    text: str
+    plan: Plan | None
 
 
 class Frontend(ABC):
-    control: Mapping[str, str]
-    """The variables that switch it off, with which a repro must pass."""
-    earlier_stages: Mapping[str, dict[str, Any]]
-    """Earliest first, each with the overrides that stop there."""
+    control: Plan
+    """How a probe runs a candidate with this front end off."""
+    control_words: str
+    """For a repro that fails its control run."""
+    earlier_stages: Mapping[str, Plan]
+    """Earliest first, each with the overrides that stop there even where no edit of the text does."""
+    can_lift = True
+    """One call can be lifted out of a script, and compiled alone."""
+    promises_speed = True
 
     @abstractmethod
-    def spell(self, program: Program) -> str:
-        """The expression that compiles the program's `fn`."""
+    def graph_sketch(self, program: Program, store: DataStore, final: bool) -> Sketch: ...
+
+    @abstractmethod
+    def source_sketch(self, script: Script) -> Sketch: ...
+
+    def control_text(self, text: str) -> str:
+        """What must pass in a fresh interpreter under TORCHDYNAMO_DISABLE=1, for this repro."""
+        return text
+
+    def interpreted(self, report: Report, runs: Runs, call: int) -> Report:
+        """A symptom's report, with what only the front end knows."""
+        return report
 
     @abstractmethod
     def last_stage(self, setup: Setup) -> str | None:
@@ -56,12 +72,14 @@ class Frontend(ABC):
     def script_at(self, script: Script, stage: str | None) -> Script: ...
 
     @abstractmethod
-    def ablations(self, text: str) -> Iterator[tuple[str, str, dict[str, Any] | None]]:
-        """Each setting and value that maintainers ask about, with its overrides. None where the repro has it."""
+    def ablations(self, text: str) -> Iterator[Variant]: ...
 
     @abstractmethod
     def remedies(self, stage: str | None, text: str, message: str) -> Iterator[Remedy]:
         """Settings to try, given the repro and what torch said."""
+
+    @abstractmethod
+    def edits(self, line: GuiltyLine, message: str) -> Iterator[Remedy]: ...
 
     @abstractmethod
     def last_resorts(self, stage: str | None) -> Iterator[Remedy]: ...

@@ -11,6 +11,7 @@ from torchrepro_minify.frontends.frontend import Frontend
 from torchrepro_minify.runtime.interpreter import REPRO_NAME, Interpreter
 from torchrepro_minify.runtime.run import Run
 from torchrepro_minify.runtime.watch import Limits
+from torchrepro_minify.search.prober import EAGER
 from torchrepro_minify.symptoms.failure import Failure
 from torchrepro_minify.wire.records import ReadOutside
 
@@ -53,21 +54,20 @@ def _outside_files(text: str, control: Run) -> list[str]:
 
 
 def verify(interpreter: Interpreter, text: str, failure: Failure, frontend: Frontend) -> Proof:
-    def run(env: dict[str, str]) -> Run:
+    def run(text: str, env: dict[str, str]) -> Run:
         return interpreter.run_plainly(text, Limits(max(1, interpreter.progress.left + _GRACE_SECONDS)), env)
 
     with ThreadPoolExecutor(1 if failure.is_measured else 2) as pool:
-        control, *runs = pool.map(run, [dict(frontend.control), {}])
+        control, *runs = pool.map(run, [frontend.control_text(text), text], [EAGER, {}])
     while failure.varies and control.passed and len(runs) < _VARYING_RUNS and interpreter.progress.left > 0:
-        runs.append(run({}))
+        runs.append(run(text, {}))
     failing, caveat = [item for item in runs if failure.same(item)], None
     if not failing:
         caveat = (
             f"It showed the fault during the search, but {_OUTCOMES[failure.result(runs[0])]} in a fresh interpreter."
         )
     elif not control.passed:
-        switch = " ".join(f"{name}={value}" for name, value in frontend.control.items())
-        caveat = f"It fails in a fresh interpreter, but does not pass there with {switch}."
+        caveat = f"It fails in a fresh interpreter, but {frontend.control_words}."
     elif files := _outside_files(text, control):
         caveat = f"It reads the file {Path(files[0]).name} by its path here, so it does not stand alone."
     unloaded = None if control.passed else _UNLOADED.search(control.output)

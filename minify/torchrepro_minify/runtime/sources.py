@@ -7,7 +7,7 @@ import sys
 _NAMESPACE = re.compile(r"""(?:(?:custom_op|triton_op|define)\(\s*f?["'](\w+)::|Library\(\s*["'](\w+)["'])""")
 _INTROSPECTS = re.compile(
     r"\b(datetime|timeit|psutil|resource|tracemalloc|profiler|benchmark|is_compiling|data_ptr|grad_fn|is_contiguous)\b"
-    r"|memory_(alloc|reserv|stats|summary)|_dynamo\.(utils|explain|testing)|\.stride\(|\.Event\("
+    r"|memory_(alloc|reserv|stats|summary)|_dynamo\.(utils|explain|testing)|\.stride\(|\.Event\(|torch\.export\b|aoti_"
 )
 
 

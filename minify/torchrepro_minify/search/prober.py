@@ -29,7 +29,9 @@ class Evidence:
 
 
 class Prober:
-    def __init__(self, interpreter: Interpreter) -> None:
+    def __init__(self, interpreter: Interpreter, control: Plan | None = None) -> None:
+        self.control = control or Plan(env=EAGER)
+        """How a candidate runs with compilation off."""
         self.interpreter, self.progress = interpreter, interpreter.progress
         self.overrides: dict[str, Any] = {}
         """Forced on each `torch.compile`, to ask whether an earlier stage shows the failure."""
@@ -87,5 +89,5 @@ class Prober:
         return self._run(text, replace(plan, overrides=self.overrides), True, patience, again)
 
     def eager(self, text: str, plan: Plan | None = None) -> Run:
-        """With no plan, as `TORCHDYNAMO_DISABLE=1 python repro.py`. These runs compile nothing, and are no probes."""
-        return self._run(text, plan or Plan(env=EAGER), False, None, again=False)
+        """These runs compile nothing, and are no probes."""
+        return self._run(text, plan or self.control, False, None, again=False)

@@ -34,6 +34,8 @@ class Plan:
     """Code to run before the script."""
     overrides: dict[str, Any] = field(default_factory=dict)
     """Arguments forced on every `torch.compile`."""
+    export_overrides: dict[str, Any] = field(default_factory=dict)
+    """And on every `torch.export.export`."""
     defaults: dict[str, Any] = field(default_factory=dict)
     """torch's settings in a clean process. With them, graphs are printed and their inputs kept."""
     own_operators: list[str] = field(default_factory=list)

@@ -151,6 +151,15 @@ class Configured(Record):
     settings: list[str]
     arguments: dict[str, str]
     definitions: str
+    frontend: str = "compile"
+
+
+@dataclass(frozen=True)
+class BrokenPromise(Record):
+    """An exported program is given inputs that its example and `dynamic_shapes` ruled out."""
+
+    call: int
+    how: str
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ def named_in(program: Program, difference: Difference) -> list[str]:
     return outputs + [inputs[word] for word in re.findall(r"(?<!\.)\b\w+", difference.subject) if word in inputs]
 
 
-def _body(program: Program, noting: bool) -> list[str]:
+def body_of(program: Program, noting: bool = False) -> list[str]:
     used = {name for step in program.steps for name in step.uses} | set(program.outputs)
     steps, result = list(program.steps), ", ".join(program.outputs)
     last = steps[-1] if steps else None
@@ -52,33 +52,29 @@ def _body(program: Program, noting: bool) -> list[str]:
     return [*lines, f"return {result}"] if result else lines or ["pass"]
 
 
+def file_of(program: Program, lines: list[str]) -> str:
+    """These lines, after the imports, definitions and settings that they need."""
+    setup = program.setup
+    calls_own = any(re.search(r"torch\.ops\.(?!aten\.|prims\.)", step.code) for step in program.steps)
+    head = [setup.operators if calls_own else "", setup.definitions, *setup.settings]
+    if any("decode(" in line for line in lines):
+        head.append(DECODE)
+    return with_imports("\n".join([*filter(None, head), *lines, ""]))
+
+
 class GraphSketch:
-    def __init__(
-        self,
-        program: Program,
-        store: DataStore,
-        spell: Callable[[Program], str],
-        final: bool = False,
-        keeps_names: bool = False,
-    ) -> None:
+    def __init__(self, program: Program, store: DataStore, final: bool = False, keeps_names: bool = False) -> None:
         """A `final` text holds its data. The others load it by name, which only a probe can do."""
         self._program = program if keeps_names else renamed(program)
-        self._store, self._spell, self._final = store, spell, final
+        self._store, self._final = store, final
         self._make = Constructors(store, final)
-        self._arguments = ", ".join(program.inputs if keeps_names else self._program.inputs)
-        self._compile = spell(self._program)
+        self._arguments = ", ".join(self._program.inputs)
+        self._compile = f"torch.compile(fn{program.setup.options})"
         self._is_pure = not any(step.has_effect for step in program.steps)
 
     def _file(self, lines: list[str], noting: bool = False, thrifty: bool = False) -> str:
-        program, setup = self._program, self._program.setup
-        calls_own = any(re.search(r"torch\.ops\.(?!aten\.|prims\.)", step.code) for step in program.steps)
-        head = [setup.operators if calls_own else "", setup.definitions, *setup.settings]
-        if any("decode(" in line for line in lines):
-            head.append(DECODE)
-        body = _body(recycled(program) if thrifty else program, noting)
-        return with_imports(
-            "\n".join([*filter(None, head), f"def fn({self._arguments}):", *indented(body), "", *lines, ""])
-        )
+        body = body_of(recycled(self._program) if thrifty else self._program, noting)
+        return file_of(self._program, [f"def fn({self._arguments}):", *indented(body), "", *lines])
 
     def _inputs(self, marked: bool = True) -> tuple[list[str], list[str]]:
         """The lines that make what all calls share, and the head of a loop over the rest."""
@@ -96,7 +92,7 @@ class GraphSketch:
         for name, column in columns.items():
             if marked and isinstance(last := column[-1], Tensor) and name not in varied:
                 lines += [f"torch._dynamo.maybe_mark_dynamic({name}, {dim})" for dim in last.dynamic]
-        is_random = any(map(draws_random_numbers, lines + loop + _body(program, False)))
+        is_random = any(map(draws_random_numbers, lines + loop + body_of(program)))
         return [SEED, *lines] if is_random else lines, loop
 
     def _call(self, function: str, is_named: bool = False) -> list[str]:
@@ -141,7 +137,7 @@ class GraphSketch:
         program = self._program
         backward = program.backward if difference.in_backward or difference.call > 1 else None
         shorter = replace(program, calls=program.calls[: difference.call], backward=backward)
-        sketch = GraphSketch(shorter, self._store, self._spell, self._final, keeps_names=True)
+        sketch = GraphSketch(shorter, self._store, self._final, keeps_names=True)
         return sketch._file(([EAGERS_DRAWS] if difference.is_random else []) + sketch._compared(difference))
 
     def _compared(self, difference: Difference) -> list[str]:

@@ -1,11 +1,10 @@
 """One eager run of a script, which tells the passes what ran and what each expression gave."""
 
 import ast
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from torchrepro_minify.candidates.source.script import Script
-from torchrepro_minify.search.prober import EAGER, Prober
-from torchrepro_minify.wire.plan import Plan
+from torchrepro_minify.search.prober import Prober
 from torchrepro_minify.wire.records import Expressions
 
 _NOTED = (ast.Name, ast.Attribute, ast.Call, ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Subscript, ast.IfExp)
@@ -46,7 +45,7 @@ def trace(script: Script, prober: Prober, eager_raises: bool = False) -> Trace:
     tree = script.tree()
     statements = {position for position, node in enumerate(ast.walk(tree)) if isinstance(node, ast.stmt)}
     _Instrument(tree).visit(tree)
-    run = prober.eager(ast.unparse(ast.fix_missing_locations(tree)), Plan(task="expressions", env=EAGER))
+    run = prober.eager(ast.unparse(ast.fix_missing_locations(tree)), replace(prober.control, task="expressions"))
     if (found := run.first(Expressions)) is None or not (run.passed or eager_raises):
         return Trace()
     noted = found.values

@@ -13,37 +13,45 @@ _NOT_ONCE = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp, ast.Lamb
 """A call in one of these cannot be moved to a line of its own."""
 
 
-def _unused(tree: ast.Module, wish: str) -> str:
+def unused_name(tree: ast.Module, wish: str) -> str:
     taken = bound_names(tree) | used_names(tree)
     return next(name for name in (f"{wish}{number or ''}" for number in itertools.count()) if name not in taken)
 
 
-def _call_at(tree: ast.Module, site: Site) -> ast.Call | None:
+def call_at(tree: ast.Module, site: Site) -> ast.Call | None:
     calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
     return next((c for c in calls if (c.lineno, c.end_lineno, c.col_offset, c.end_col_offset) == site[1:]), None)
 
 
-def _parsed(lines: list[str]) -> list[ast.stmt]:
+def statement_of(tree: ast.Module, call: ast.Call) -> ast.stmt:
+    return [node for node in ast.walk(tree) if isinstance(node, ast.stmt) and call in ast.walk(node)][-1]
+
+
+def parsed(lines: list[str]) -> list[ast.stmt]:
     return ast.parse("\n".join(lines)).body
 
 
 def _watch_the_error(tree: ast.Module, statement: ast.stmt, seen: str) -> str:
     if statement is tree.body[-1]:
-        tree.body[-1:] = _parsed(returning_the_error(lines_of([statement])))
+        tree.body[-1:] = parsed(returning_the_error(lines_of([statement])))
         return "None"
     handler = ["except Exception as error:", f"    {seen}.append(type(error).__name__)", "    raise"]
-    replace_node(tree, statement, _parsed(["try:", *indented(lines_of([statement])), *handler]))
+    replace_node(tree, statement, parsed(["try:", *indented(lines_of([statement])), *handler]))
     return seen
 
 
 def _watch(tree: ast.Module, call: ast.Call, difference: Difference, seen: str) -> str:
     """Have the script keep the subject after each of these calls. Returns the expression for what was kept."""
-    statement = [node for node in ast.walk(tree) if isinstance(node, ast.stmt) and call in ast.walk(node)][-1]
+    statement = statement_of(tree, call)
     if difference.subject == RAISED:
         return _watch_the_error(tree, statement, seen)
     is_whole = getattr(statement, "value", None) is call
     is_named = is_whole and isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name)
-    name = ast.unparse(statement.targets[0]) if is_named and isinstance(statement, ast.Assign) else _unused(tree, "out")
+    name = (
+        ast.unparse(statement.targets[0])
+        if is_named and isinstance(statement, ast.Assign)
+        else unused_name(tree, "out")
+    )
     subject = difference.subject.replace(RESULT, name)
     note = f"{seen}.append({f'torch.as_tensor({subject}).detach().clone()' if difference.is_tensor else subject})"
     if any(isinstance(node, _NOT_ONCE) and call in ast.walk(node) for node in ast.walk(statement)):
@@ -57,7 +65,7 @@ def _watch(tree: ast.Module, call: ast.Call, difference: Difference, seen: str) 
         statement = named
     if statement is tree.body[-1]:
         return subject
-    replace_node(tree, statement, [statement, *_parsed([note])])
+    replace_node(tree, statement, [statement, *parsed([note])])
     return seen
 
 
@@ -96,10 +104,10 @@ def _globals(top: list[ast.stmt], driver: list[ast.stmt], seen: str) -> set[str]
 
 
 def run_twice(tree: ast.Module, difference: Difference) -> list[str] | None:
-    seen, run = _unused(tree, "seen"), _unused(tree, "run")
+    seen, run = unused_name(tree, "seen"), unused_name(tree, "run")
     if difference.site is None or not difference.site.line or difference.subject == PRINTED:
         kept = f"{seen}.getvalue()" if difference.subject == PRINTED else difference.subject
-    elif call := _call_at(tree, difference.site):
+    elif call := call_at(tree, difference.site):
         kept = _watch(tree, call, difference, seen)
     else:
         return None

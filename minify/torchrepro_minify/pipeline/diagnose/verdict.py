@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from torchrepro_minify.candidates.setup import Setup
 from torchrepro_minify.candidates.source.registrations import registrations
 from torchrepro_minify.contract.report import Report, SideFinding, Size
 from torchrepro_minify.pipeline.diagnose import environment, no_fault
@@ -24,6 +25,7 @@ def _examined(runs: Runs) -> Finding | list[no_fault.NoFinding]:
         if isinstance(answer := symptom.examine(runs), Finding):
             others = (other.examine(runs) for other in symptoms[position + 1 :] if not other.needs_own_runs)
             reports = [other.report for other in others if isinstance(other, Finding)]
+            answer = replace(answer, report=answer.frontend.interpreted(answer.report, runs, answer.call))
             return answer.saying(side_findings=[SideFinding(verdict=r.verdict, summary=r.summary) for r in reports])
         answers.append(answer)
     return answers
@@ -54,8 +56,6 @@ def _is_noted(runs: Runs, subject: str) -> bool:
 
 def _notes(runs: Runs, report: Report) -> list[str]:
     notes = [*runs.project.notes, *report.notes]
-    if _is_noted(runs, "export"):
-        notes.append("The script uses torch.export or AOTInductor. Those are out of scope, and were not checked.")
     if len(callers := [process for process in runs.compiled.processes if process.first(FirstCall)]) > 1:
         notes.append(f"{len(callers)} processes of the script made compiled calls.")
     if _is_noted(runs, "collectives"):
@@ -74,12 +74,12 @@ def _completed(runs: Runs, finding: Finding) -> Finding:
     if report.verdict == "healthy" and observer.mapped_from_cuda:
         summary = "Mapped to the CPU, this CUDA script shows no fault. Run the job on a GPU to learn more."
         report = report.model_copy(update={"verdict": "inconclusive", "summary": summary})
-    elif _is_noted(runs, "export") and report.verdict in ("script_error", "not_compiled", "healthy"):
-        summary = f"The script uses torch.export or AOTInductor, which are out of scope. {report.summary}"
-        report = report.model_copy(update={"verdict": "inconclusive", "summary": summary})
+    setup = finding.setup if finding.failure else Setup.at(runs.compiled.lead, runs.compiled.calls)
     size = Size(lines=runs.project.lines, ops=sum(graph.ops for graph in runs.compiled.lead.graphs))
     breaks = [] if report.error else no_fault.graph_breaks(runs)
-    report = report.model_copy(update={"original": size, "notes": _notes(runs, report), "graph_breaks": breaks})
+    report = report.model_copy(
+        update={"frontend": setup.frontend, "original": size, "notes": _notes(runs, report), "graph_breaks": breaks}
+    )
     report = held_against_log(report, runs.options.log, observer.interpreter.facts.torch)
     if own_namespaces(observer.source_text):
         finding = replace(finding, setup=replace(finding.setup, operators=registrations(runs.project)))

@@ -12,9 +12,8 @@ _BISECT_SECONDS = 300
 
 def ablate(subject: Subject) -> dict[str, Any]:
     rows = []
-    for setting, value, overrides in subject.frontend.ablations(subject.outcome.text):
-        result = "fails" if overrides is None else subject.result(Plan(overrides=overrides))
-        rows.append(Ablation.model_validate({"setting": setting, "value": value, "result": result}))
+    for setting, value, text, plan in subject.frontend.ablations(subject.outcome.text):
+        rows.append(Ablation(setting=setting, value=value, result=subject.result(plan, text) if plan else "fails"))
     return {"ablation": rows}
 
 

@@ -37,9 +37,9 @@ class Subject:
             raise OutOfTimeError
         return Limits(min(seconds, progress.left))
 
-    def run(self, plan: Plan, seconds: float = _RUN_SECONDS) -> Run:
+    def run(self, plan: Plan, seconds: float = _RUN_SECONDS, text: str | None = None) -> Run:
         self.case.interpreter.warm("inductor")
-        return self.case.interpreter.run(plan, self.limits(seconds), self.outcome.text)
+        return self.case.interpreter.run(plan, self.limits(seconds), text or self.outcome.text)
 
-    def result(self, plan: Plan) -> Result:
-        return self.failure.result(self.run(plan))
+    def result(self, plan: Plan, text: str | None = None) -> Result:
+        return self.failure.result(self.run(plan, text=text))

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from torchrepro_minify.contract.report import Workaround
-from torchrepro_minify.frontends.frontend import Remedy
-from torchrepro_minify.pipeline.explain.edits import edits_at
+from torchrepro_minify.frontends.edits import GuiltyLine, Remedy
 from torchrepro_minify.pipeline.explain.subject import Subject
 from torchrepro_minify.runtime.observer import Observer
 from torchrepro_minify.runtime.places import spoken
@@ -21,10 +20,13 @@ from torchrepro_minify.wire.records import Raised
 _MAX_TRIALS = 3
 
 
+def _message(subject: Subject) -> str:
+    return subject.report.error.traceback if subject.report.error else ""
+
+
 def _settings(subject: Subject) -> Iterator[Remedy]:
-    message = subject.report.error.traceback if subject.report.error else ""
-    for remedy in subject.frontend.remedies(subject.failure.stage, subject.outcome.text, message):
-        if subject.result(Plan(prelude=remedy.prelude, overrides=remedy.overrides)) == "passes":
+    for remedy in subject.frontend.remedies(subject.failure.stage, subject.outcome.text, _message(subject)):
+        if subject.result(Plan(**remedy.plan_changes)) == "passes":
             yield remedy
 
 
@@ -35,14 +37,15 @@ def _edits(subject: Subject, observer: Observer) -> Iterator[Remedy]:
     if own:
         path, line = own[-1]
         is_inner = len(max(stacks, key=len)) > 1
-        yield from edits_at(path, line, lambda number: spoken(project.locate(path, number)), len(stacks) > 1, is_inner)
+        guilty = GuiltyLine(path, line, lambda number: spoken(project.locate(path, number)), len(stacks) > 1, is_inner)
+        yield from subject.frontend.edits(guilty, _message(subject))
 
 
 @contextlib.contextmanager
 def _applied(remedy: Remedy, observer: Observer) -> Iterator[None]:
     before = remedy.edit and remedy.edit[0].read_text(encoding="utf-8")
     logs, observer.logs = observer.logs, {}
-    observer.changes = {"prelude": remedy.prelude, "overrides": remedy.overrides}
+    observer.changes = remedy.plan_changes
     try:
         if remedy.edit:
             remedy.edit[0].write_text(remedy.edit[1], encoding="utf-8")

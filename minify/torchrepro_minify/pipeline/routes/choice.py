@@ -44,7 +44,7 @@ def _order(case: Case) -> list[str]:
     assert failure
     asked = "torch" if options.repro_after or options.repro_level else options.route
     fitting = ["graph", "source"] if case.finding.graphs else ["source"]
-    if failure.torch_settings() and failure.stage != "dynamo":
+    if failure.torch_settings() and failure.stage != "dynamo" and case.finding.frontend.can_lift:
         fitting.append("torch")
     return list(dict.fromkeys(fitting if asked == "auto" else [asked, *fitting]))
 
@@ -83,7 +83,7 @@ def reproduce(case: Case) -> Outcome | None:
     for name in order:
         progress.begin("capture")
         try:
-            reduced = _ROUTES[name](case, Prober(case.interpreter))
+            reduced = _ROUTES[name](case, Prober(case.interpreter, case.finding.frontend.control))
         except OutOfTimeError:
             case.notes.append("The job was stopped, or its budget ran out, before a candidate showed the fault.")
             break

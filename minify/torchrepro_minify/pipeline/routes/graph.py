@@ -4,6 +4,7 @@ import contextlib
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from torchrepro_minify.candidates.graph.bench import Bench
 from torchrepro_minify.candidates.graph.edits import all_values, map_tensors, pruned, ranged, untracked
@@ -142,10 +143,13 @@ def follow(finding: Finding, prober: Prober) -> Reduced | None:
     assert finding.failure
     failure, frontend, progress = finding.failure, finding.frontend, prober.progress
     reduced.prepare(prober, failure, finding.setup)
-    bench = Bench(prober, frontend.spell, keeps_data=not failure.is_costly, eager_raises=failure.eager_raises)
+    bench = Bench(prober, frontend.graph_sketch, keeps_data=not failure.is_costly, eager_raises=failure.eager_raises)
 
     def check(program: Program) -> Evidence | None:
         return _check(program, failure, bench)
+
+    def check_at(program: Program, stage: str) -> Evidence | None:
+        return check(frontend.program_at(program, stage))
 
     def announce(program: Program, found: Evidence) -> None:
         shown = _with_less_data(program if found.difference else polished(program), _MAX_ANNOUNCED_ELEMENTS)
@@ -156,13 +160,16 @@ def follow(finding: Finding, prober: Prober) -> Reduced | None:
         return None
     first, evidence = opening
     if failure.stage is None:
-        failure = replace(failure, stage=reduced.find_stage(prober, first.setup, lambda: check(first)))
+        failure = replace(failure, stage=reduced.find_stage(prober, first.setup, partial(check_at, first)))
     progress.begin("reduce")
     reduced.limit_costly_search(prober, failure)
     cheapest = frontend.program_at(first, reduced.cheapest_stage(failure))
     search = Search(cheapest, evidence, check, announce, reduced.parallel_probes(failure))
     finished = reduce_program(Work(search, bench.values, bench.store))
-    history, stage = search.history, reduced.restaged(prober, failure, search.best.setup, lambda: check(search.best))
+    history, stage = (
+        search.history,
+        reduced.restaged(prober, failure, search.best.setup, partial(check_at, search.best)),
+    )
     if stage != failure.stage:
         failure, history = replace(failure, stage=stage), [(frontend.program_at(search.best, stage), search.evidence)]
     growth = _growth(prober) if finding.report.hang else []

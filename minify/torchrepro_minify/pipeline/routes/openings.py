@@ -40,7 +40,7 @@ def _driven(lift: Lift, finding: Finding) -> str:
 
 
 def _lifted(finding: Finding, observer: Observer) -> dict[str, str]:
-    if not finding.calls:
+    if not finding.calls or not finding.frontend.can_lift:
         return {}
     limits, stack = Limits(observer.options.budget * _LIFT_SHARE), finding.stack[-_MAX_FRAMES:]
 

@@ -47,15 +47,15 @@ def cheapest_stage(failure: Failure) -> str | None:
     return None if failure.is_measured else failure.stage
 
 
-def find_stage(prober: Prober, setup: Setup, fails: Callable[[], object]) -> str | None:
+def find_stage(prober: Prober, setup: Setup, fails: Callable[[str], object]) -> str | None:
     """The first stage that shows the failure, given that the setup's own last one does."""
     frontend = FRONTENDS[setup.frontend]
     last = frontend.last_stage(setup)
     try:
-        for stage, overrides in frontend.earlier_stages.items():
+        for stage, plan in frontend.earlier_stages.items():
             prober.interpreter.warm(frontend.backend_to_warm(stage))
-            prober.overrides = overrides
-            if stage == last or fails():
+            prober.overrides = plan.overrides
+            if stage == last or fails(stage):
                 return stage
     except OutOfTimeError:
         return None
@@ -69,7 +69,7 @@ def prepare(prober: Prober, failure: Failure, setup: Setup) -> None:
     prober.interpreter.warm(frontend.backend_to_warm(cheapest_stage(failure) or frontend.last_stage(setup)))
 
 
-def restaged(prober: Prober, failure: Failure, setup: Setup, fails: Callable[[], object]) -> str | None:
+def restaged(prober: Prober, failure: Failure, setup: Setup, fails: Callable[[str], object]) -> str | None:
     """A fault can show earlier once less surrounds it, and the report must name the stage of the repro."""
     earlier = list(FRONTENDS[setup.frontend].earlier_stages)
     earlier = earlier[: earlier.index(failure.stage)] if failure.stage in earlier else earlier

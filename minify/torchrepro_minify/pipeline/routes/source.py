@@ -9,10 +9,10 @@ from dataclasses import replace
 from torchrepro_minify.candidates.source.passes import reduce_script
 from torchrepro_minify.candidates.source.passes.work import Work
 from torchrepro_minify.candidates.source.polish import with_tensors_hoisted
-from torchrepro_minify.candidates.source.render import SourceSketch
 from torchrepro_minify.candidates.source.script import Script
 from torchrepro_minify.candidates.source.trace import trace
 from torchrepro_minify.candidates.text import count_lines
+from torchrepro_minify.frontends.frontend import Frontend
 from torchrepro_minify.pipeline.case import Opening
 from torchrepro_minify.pipeline.routes import reduced
 from torchrepro_minify.pipeline.routes.reduced import Draft, Reduced
@@ -21,10 +21,10 @@ from torchrepro_minify.search.prober import Evidence, Prober
 from torchrepro_minify.symptoms.failure import Failure
 from torchrepro_minify.symptoms.finding import Finding
 
-_NOT_OPS = ("compile", "manual_seed", "randn", "rand", "randint", "tensor", "backward", "__init__")
+_NOT_OPS = ("compile", "manual_seed", "randn", "rand", "randint", "tensor", "backward", "__init__", "export", "module")
 
 
-def _draft(script: Script, evidence: Evidence, failure: Failure) -> Draft:
+def _draft(script: Script, evidence: Evidence, failure: Failure, frontend: Frontend) -> Draft:
     nodes = list(ast.walk(script.tree()))
     own = {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)}
     calls = [node.func.attr for node in nodes if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)]
@@ -32,19 +32,22 @@ def _draft(script: Script, evidence: Evidence, failure: Failure) -> Draft:
     # With no op to tell two of Dynamo's faults apart, the Python that is left must do it.
     syntax = [type(node).__name__ for node in nodes if isinstance(node, ast.stmt)] if failure.needs_the_loop else []
     kinds = [name for name in syntax if name not in ("Import", "ImportFrom", "Assign", "Expr", "Return", "Pass", "For")]
-    return Draft(failure.text(SourceSketch(script), evidence), evidence, (*ops, *kinds))
+    return Draft(failure.text(frontend.source_sketch(script), evidence), evidence, (*ops, *kinds))
 
 
 def follow(finding: Finding, openings: Iterable[Opening], prober: Prober) -> Reduced | None:
     assert finding.failure
-    failure, progress = finding.failure, prober.progress
+    failure, frontend, progress = finding.failure, finding.frontend, prober.progress
     reduced.prepare(prober, failure, finding.setup)
 
     def check(script: Script) -> Evidence | None:
-        return failure.shown_by(SourceSketch(script), prober)
+        return failure.shown_by(frontend.source_sketch(script), prober)
+
+    def check_at(script: Script, stage: str) -> Evidence | None:
+        return check(frontend.script_at(script, stage))
 
     def cheapest(script: Script) -> Script:
-        return finding.frontend.script_at(script, reduced.cheapest_stage(failure))
+        return frontend.script_at(script, reduced.cheapest_stage(failure))
 
     def starts() -> Iterator[tuple[Script, str]]:
         """The script's own backend comes last, since every probe that passes must then build kernels."""
@@ -61,12 +64,12 @@ def follow(finding: Finding, openings: Iterable[Opening], prober: Prober) -> Red
     else:
         return None
     if failure.stage is None:
-        failure = replace(failure, stage=reduced.find_stage(prober, finding.setup, lambda: check(first)))
+        failure = replace(failure, stage=reduced.find_stage(prober, finding.setup, functools.partial(check_at, first)))
         if cheaply := check(cheapest(first)):
             first, shown = cheapest(first), cheaply
 
     def announce(script: Script, evidence: Evidence) -> None:
-        text = failure.text(SourceSketch(script), evidence)
+        text = failure.text(frontend.source_sketch(script), evidence)
         progress.best(text, evidence.ops, count_lines(text))
 
     progress.begin("reduce")
@@ -78,9 +81,11 @@ def follow(finding: Finding, openings: Iterable[Opening], prober: Prober) -> Red
         )
     history = [search.history[position] for position in reduced.fallbacks(len(search.history))]
     with contextlib.suppress(OutOfTimeError):
-        stage = reduced.restaged(prober, failure, finding.setup, lambda: check(search.best))
-        if stage != failure.stage and (evidence := check(earlier := finding.frontend.script_at(search.best, stage))):
+        stage = reduced.restaged(prober, failure, finding.setup, functools.partial(check_at, search.best))
+        if stage != failure.stage and (evidence := check(earlier := frontend.script_at(search.best, stage))):
             failure, history = replace(failure, stage=stage), [(earlier, evidence)]
         if (hoisted := with_tensors_hoisted(history[0][0])) and (evidence := check(hoisted)):
             history.insert(0, (hoisted, evidence))
-    return Reduced("source", failure, [_draft(script, evidence, failure) for script, evidence in history], finished)
+    return Reduced(
+        "source", failure, [_draft(script, evidence, failure, frontend) for script, evidence in history], finished
+    )

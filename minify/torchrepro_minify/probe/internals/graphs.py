@@ -17,7 +17,7 @@ _IN_PLACE = (operator.iadd, operator.isub, operator.imul, operator.itruediv)
 
 
 def example(node: Any) -> Any:
-    return node.meta.get("example_value")
+    return node.meta.get("example_value", node.meta.get("val"))
 
 
 def source_name(node: Any) -> str:
@@ -130,6 +130,12 @@ def context_change(node: Any) -> tuple[str, Any] | None:
 
 def leaves(value: Any) -> list[Any]:
     return list(_pytree.tree_leaves(value))
+
+
+def flattened(value: Any) -> tuple[list[Any], Any]:
+    """The leaves, and a function that builds the same structure from others."""
+    flat, structure = _pytree.tree_flatten(value)
+    return flat, lambda others: _pytree.tree_unflatten(list(others), structure)
 
 
 def map_leaves(function: Any, value: Any) -> Any:

@@ -22,7 +22,6 @@ class Listener(Protocol):
     def on_graph(self, module: Any, inputs: list[Any], proceed: Callable[[], Function]) -> Function: ...
     def on_build(self) -> None: ...
     def on_backward(self, proceed: Callable[[], Any]) -> Any: ...
-    def on_note(self, subject: str) -> None: ...
 
 
 def hide_from_dynamo(function: Function) -> Function:
@@ -35,7 +34,7 @@ def force_compile_arguments(forced: dict[str, Any]) -> None:
 
     @functools.wraps(real)
     def compile_otherwise(*args: Any, **arguments: Any) -> Any:
-        if not _called_by_torch():
+        if not called_by_torch():
             if "mode" in forced or forced.get("backend", "inductor") != "inductor":
                 arguments = {name: value for name, value in arguments.items() if name not in ("mode", "options")}
             arguments |= forced
@@ -44,9 +43,9 @@ def force_compile_arguments(forced: dict[str, Any]) -> None:
     torch.compile = compile_otherwise
 
 
-def _called_by_torch() -> bool:
+def called_by_torch(depth: int = 1) -> bool:
     """Higher-order ops such as `torch.cond` compile their own bodies, even in a script that compiles nothing."""
-    frame: Any = sys._getframe(1)
+    frame: Any = sys._getframe(depth)
     while frame.f_code.co_filename in (__file__, torch.__file__):
         frame = frame.f_back
     return bool(frame.f_code.co_filename.startswith(_TORCH) and frame.f_code.co_name != "compile")
@@ -59,7 +58,7 @@ def watch_calls(listener: Listener) -> None:
 
     @functools.wraps(real_compile)
     def compile_and_note(*args: Any, **arguments: Any) -> Any:
-        own = _called_by_torch()
+        own = called_by_torch()
         given = {name: dict(value) if isinstance(value, dict) else value for name, value in arguments.items()}
         given.pop("model", None)
         if not own:
@@ -143,21 +142,10 @@ def watch_backward(listener: Listener) -> None:
     torch.autograd._engine_run_backward = hide_from_dynamo(run_backward)
 
 
-def watch_exports(listener: Listener) -> None:
-    real = torch.export.export
-
-    @functools.wraps(real)
-    def export(*args: Any, **kwargs: Any) -> Any:
-        listener.on_note("export")
-        return real(*args, **kwargs)
-
-    torch.export.export = export
-
-
 def asks_whether_compiling(code: Any) -> bool:
     """torch's own functions ask too, but only to compute the same thing in another way."""
     return not code.co_filename.startswith(_TORCH) and any(
-        "is_" in name and "compiling" in name for name in code.co_names
+        "is_" in name and ("compiling" in name or "exporting" in name) for name in code.co_names
     )
 
 

@@ -10,9 +10,10 @@ from typing import Any
 import torch
 
 from ...wire.plan import Plan
-from ..internals import hooks, kernels, warming
+from ..internals import exports, hooks, kernels, warming
 from ..journal import Journal
 from ..printing import tensors
+from ..recording.exporting import Exporting
 from ..recording.moved import MovedRecorder
 from ..recording.race import RaceRecorder
 from ..recording.recorder import Recorder
@@ -22,10 +23,11 @@ from . import disturbance, fake_cuda
 _RECORDERS = {"shadow": ShadowRecorder, "race": RaceRecorder, "moved": MovedRecorder}
 
 recorder: Recorder | None = None
+_exporting: Exporting | None = None
 
 
 def begin(plan: Plan) -> None:
-    global recorder
+    global recorder, _exporting
     warming.restore_threads()
     # The same seeds in every run make runs comparable, even for a script that sets none.
     random.seed(0)
@@ -42,7 +44,10 @@ def begin(plan: Plan) -> None:
     if plan.mode != "plain":
         recorder = _RECORDERS.get(plan.mode, Recorder)(plan, Journal(plan.folder))
         recorder.install()
+        exports.watch_exports(_exporting := Exporting(recorder))
         atexit.register(end)
+    if plan.export_overrides:
+        exports.force_export_arguments(plan.export_overrides)
     if plan.disturbed and recorder:
         jump = disturbance.disturb()
         recorder.around_call = lambda proceed: (jump(), proceed())[1]
@@ -50,5 +55,6 @@ def begin(plan: Plan) -> None:
 
 
 def end(script_globals: dict[str, Any] | None = None) -> None:
-    if recorder is not None:
+    if recorder is not None and _exporting is not None:
+        _exporting.finish()
         recorder.finish(script_globals)

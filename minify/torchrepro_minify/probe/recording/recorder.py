@@ -61,6 +61,7 @@ class Recorder:
         self.keeper = Keeper(plan.values)
         self.digester = Digester(plan.root, journal) if plan.digests else None
         self.call = 0
+        self.is_unwatched = False
         self.around_call: Callable[[Callable[[], Any]], Any] = lambda proceed: proceed()
         self._compiles_nothing = plan.mode in ("eager", "moved")
         self._inside = threading.local()
@@ -80,7 +81,6 @@ class Recorder:
             hooks.hide_from_dynamo(self.journal.answer_stack_requests())
         hooks.watch_calls(self)
         hooks.watch_backward(self)
-        hooks.watch_exports(self)
         if not self._compiles_nothing:
             hooks.watch_frames(self)
             hooks.watch_graphs(self)
@@ -193,7 +193,39 @@ class Recorder:
             self.digester.after(self.call, event, before, function, result if function else None)
         return result
 
+    @contextlib.contextmanager
+    def unwatched(self) -> Iterator[None]:
+        """Export, and torch's control flow, use Dynamo for ends of their own."""
+        before, self.is_unwatched = self.is_unwatched, True
+        try:
+            yield
+        finally:
+            self.is_unwatched = before
+
+    @contextlib.contextmanager
+    def compiling(self, name: str) -> Iterator[Graph]:
+        """For a front end that makes its graphs without Dynamo's frames."""
+        graph, started = Graph(self._graphs, 0), monotonic()
+        self._graphs += 1
+        self._compiles[name] += 1
+        self._move("compile", graph)
+        try:
+            with self.unwatched():
+                yield graph
+        finally:
+            self.journal.write(records.Traced(graph.number, self.call, graph.ops, None, False))
+            self.journal.write(records.Compilation(name, "", 0, graph.number, self.call, monotonic() - started))
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[int]:
+        graph = Graph(self._graphs - 1, 0)
+        self._move("run", graph)
+        with self.unwatched():
+            yield graph.number
+
     def on_frame(self, code: Any, scope: dict[str, Any], proceed: Callable[[], Any]) -> Any:
+        if self.is_unwatched:
+            return proceed()
         outer = self._compilation, self._scope
         self._compilation = records.Compilation(
             code.co_name, code.co_filename, code.co_firstlineno, id(code), self.call
@@ -233,6 +265,8 @@ class Recorder:
         self._builds += 1
 
     def on_graph(self, module: Any, inputs: list[Any], proceed: Callable[[], Function]) -> Function:
+        if self.is_unwatched:
+            return proceed()
         graph, earlier = Graph(self._graphs, count_ops(module)), self._captures[self._compilation.code]
         self._graphs += 1
         asks = any(map(hooks.asks_whether_compiling, hooks.traced_code()))

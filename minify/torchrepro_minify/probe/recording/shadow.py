@@ -107,7 +107,7 @@ class ShadowRecorder(Recorder):
 
     def on_graph(self, module: Any, inputs: list[Any], proceed: Callable[[], Function]) -> Function:
         self._with_collectives = None
-        if collectives.talks_to_other_ranks(module):
+        if not self.is_unwatched and collectives.talks_to_other_ranks(module):
             self.journal.write(NotCompared(self._graphs, "its exchanges with other ranks cannot run twice"))
             self.on_note("collectives")
             self._with_collectives = graphs.eager_twin(module).forward

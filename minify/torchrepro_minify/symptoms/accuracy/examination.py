@@ -76,7 +76,7 @@ def _without_randomness(finding: Finding, runs: Runs) -> bool | None:
     """Whether the mismatch stays once the graph draws nothing. None if that cannot be tried."""
     if not finding.graphs or not isinstance(failure := finding.failure, WrongResult):
         return None
-    bench = Bench(Prober(runs.observer.interpreter), finding.frontend.spell)
+    bench = Bench(Prober(runs.observer.interpreter, finding.frontend.control), finding.frontend.graph_sketch)
     program = pruned(program_from(finding.graphs[0], finding.setup))
     program = replace(program, calls=program.calls[-1:], backward="random" if failure.backward else None)
     try:

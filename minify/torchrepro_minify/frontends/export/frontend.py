@@ -1,0 +1,111 @@
+"""What export says of itself. Nothing switches it off, so a repro runs its module first and says that it did."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from torchrepro_minify.candidates.graph.data import DataStore
+from torchrepro_minify.candidates.graph.program import Program
+from torchrepro_minify.candidates.setup import Setup
+from torchrepro_minify.candidates.sketch import Sketch
+from torchrepro_minify.candidates.source.script import Script
+from torchrepro_minify.contract.report import Report
+from torchrepro_minify.frontends.compile import inductor_switches
+from torchrepro_minify.frontends.edits import GuiltyLine, Remedy, inserted_before
+from torchrepro_minify.frontends.export.graphs import ExportedGraph
+from torchrepro_minify.frontends.export.scripts import STAGES, ExportedScript, stopped_at, with_export_argument
+from torchrepro_minify.frontends.frontend import Frontend, Variant
+from torchrepro_minify.runtime.runs import Runs
+from torchrepro_minify.wire.plan import Plan
+from torchrepro_minify.wire.records import BrokenPromise
+
+_SAYS_SO = re.compile(r"""(?m)^(\s*)print\(["']eager works["'], flush=True\)$""")
+_SUGGESTED = re.compile(r"(?m)^\s*\d+\. (torch\._check\w*\(.+\))$")
+_WORDS = {
+    "compiled code": "exported program",
+    "compiled script": "script with its exported program",
+    "With compilation on": "With the exported program",
+    "Let the graph break there, or avoid": "Export cannot break the graph, so avoid",
+    ", or let the graph break there": ", or write the branch with torch.cond",
+}
+
+
+class Export(Frontend):
+    control = Plan(mode="eager")
+    control_words = "its module does not run in eager there"
+    earlier_stages = dict.fromkeys(STAGES[:-1], Plan())
+    can_lift = promises_speed = False
+
+    def graph_sketch(self, program: Program, store: DataStore, final: bool) -> Sketch:
+        return ExportedGraph(program, store, final)
+
+    def source_sketch(self, script: Script) -> Sketch:
+        return ExportedScript(script)
+
+    def control_text(self, text: str) -> str:
+        stopped, count = _SAYS_SO.subn(r"\1raise SystemExit", text)
+        return f"{stopped}\nraise SystemExit(1)" if count else "raise SystemExit(1)"
+
+    def interpreted(self, report: Report, runs: Runs, call: int) -> Report:
+        """Most of what goes wrong here is no bug of torch."""
+        summary, blame, message = report.summary, report.blame, report.error.message if report.error else ""
+        for words, own in _WORDS.items():
+            summary = summary.replace(words, own)
+        if broken := next((record for record in runs.compiled.all(BrokenPromise) if record.call == call), None):
+            blame = "usage"
+            summary = f"This is no bug in torch: {broken.how}. Declare what varies in `dynamic_shapes`. {summary}"
+        elif "Constraints violated" in message:
+            blame = "usage"
+            summary = (
+                "This is no bug in torch: the code allows fewer sizes than `dynamic_shapes` declares. Use Dim.AUTO."
+            )
+        elif report.accuracy and re.search(r"is_(compiling|exporting)", runs.observer.source_text):
+            blame, summary = None, f"{summary} The code asks whether it is being exported, so that may be meant."
+        return report.model_copy(update={"summary": summary, "blame": blame})
+
+    def last_stage(self, setup: Setup) -> str:
+        return next((stage for stage in reversed(STAGES) if stage in dict(setup.arguments)), "export")
+
+    def evident_stage(self, has_graph: bool, frames: Sequence[str]) -> str | None:
+        return "aoti" if any(name.startswith("_inductor/") for name in frames) else None
+
+    def stage_fields(self, stage: str | None) -> dict[str, Any]:
+        return {"stage": None, "frontend": "aoti" if stage == "aoti" else "export", "frontend_stage": stage}
+
+    def backend_to_warm(self, stage: str | None) -> str:
+        return "inductor" if stage == "aoti" else "aot_eager"
+
+    def program_at(self, program: Program, stage: str | None) -> Program:
+        later = (*STAGES[STAGES.index(stage) + 1 :], "inductor_configs") if stage in self.earlier_stages else ()
+        arguments = tuple(item for item in program.setup.arguments if item[0] not in later)
+        return replace(program, setup=replace(program.setup, arguments=arguments))
+
+    def script_at(self, script: Script, stage: str | None) -> Script:
+        return stopped_at(script, stage) if stage else script
+
+    def ablations(self, text: str) -> Iterator[Variant]:
+        earlier = {stopped_at(Script(text), name).text: name for name in reversed(STAGES)}
+        for own, name in reversed(earlier.items()):
+            yield Variant("backend", name, own, None if own == text else Plan())
+        for strict in (False, True):
+            mode = "strict" if strict else "non-strict"
+            yield Variant("mode", mode, with_export_argument(text, "strict", strict), Plan())
+        for name, shapes in (("False", None), ("True", "auto")):
+            yield Variant("dynamic", name, text, Plan(export_overrides={"dynamic_shapes": shapes}))
+
+    def remedies(self, stage: str | None, text: str, message: str) -> Iterator[Remedy]:
+        auto = "torch.export.export(..., dynamic_shapes=...)  # with torch.export.Dim.AUTO for every dimension"
+        yield Remedy(auto, "Leaves dynamic whatever the code allows.", export_overrides={"dynamic_shapes": "auto"})
+        strict = "strict=True" not in text
+        why = "Traces with Dynamo." if strict else "Traces without Dynamo."
+        yield Remedy(f"torch.export.export(..., strict={strict})", why, export_overrides={"strict": strict})
+        yield from inductor_switches() if stage == "aoti" else ()
+
+    def edits(self, line: GuiltyLine, message: str) -> Iterator[Remedy]:
+        """torch names the checks that would settle a guard. Only the script's own data tells which one holds."""
+        for check in _SUGGESTED.findall(message):
+            yield from inserted_before(line, check, "Promises this of every input, which the program then checks.")
+
+    def last_resorts(self, stage: str | None) -> Iterator[Remedy]:
+        return iter(())

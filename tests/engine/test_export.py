@@ -1,0 +1,103 @@
+"""`torch.export` and AOTInductor, through the same symptoms as `torch.compile`."""
+
+import shutil
+
+import pytest
+
+MODEL = """
+import torch
+
+
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = torch.nn.Linear(4, 6), torch.nn.Linear(6, 2)
+        self.register_buffer("seen", torch.zeros(6))
+
+    def forward(self, x):
+        h = self.first(x).relu()
+        self.seen.add_(h.detach().mean(0))
+        return self.second(h + self.seen).cumsum(-1)
+
+
+net, x = Net().eval(), torch.randn(5, 4)
+"""
+EXPORT = "program = torch.export.export(net, (x,))\n"
+FILE = "torch.export.save(program, 'net.pt2')\nprogram = torch.export.load('net.pt2')\n"
+USE = "shipped = program.module()\nfor _ in range(3):\n    print(shipped(torch.randn(5, 4)).sum())\n"
+PACKAGE = "shipped = torch._inductor.aoti_load_package(torch._inductor.aoti_compile_and_package(program))\nshipped(x)\n"
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [EXPORT + USE, EXPORT + "program = program.run_decompositions()\n" + FILE + USE, EXPORT + FILE],
+    ids=["exported", "decomposed and saved", "never called"],
+)
+def test_a_sound_export_with_state_is_healthy(engine, steps):
+    report = engine.diagnose(MODEL + steps)
+    assert (report.verdict, report.frontend) == ("healthy", "export")
+    assert report.checked.compared
+
+
+def test_a_program_that_the_script_edits_has_nothing_to_agree_with(engine):
+    edit = "next(n for n in program.graph.nodes if 'relu' in n.name).target = torch.ops.aten.tanh.default\n"
+    report = engine.diagnose(MODEL + EXPORT + edit + USE)
+    assert report.verdict == "inconclusive"
+    assert "edits it" in report.summary
+
+
+def test_a_module_that_does_not_take_its_example_is_the_scripts_error(engine):
+    assert engine.diagnose(MODEL + EXPORT.replace("(x,)", "(x.t(),)")).verdict == "script_error"
+
+
+def test_an_input_that_breaks_the_examples_promise_is_usage_and_gets_a_verified_mend(engine):
+    report = engine.run(MODEL + EXPORT + "program.module()(torch.randn(7, 4))\n", explain=True)
+    assert (report.verdict, report.blame, report.stage, report.frontend_stage) == ("crash", "usage", None, "export")
+    assert "size 7 in dimension 0, and the example fixed it at 5" in report.summary
+    assert report.repro.verified
+    assert [(item.verified, "Dim.AUTO" in item.change) for item in report.workarounds] == [(True, True)]
+    assert {row.value: row.result for row in report.ablation if row.setting == "dynamic"}["True"] == "passes"
+
+
+def test_a_guard_on_data_is_a_limitation_at_the_users_line(engine):
+    source = """
+        import torch
+
+        class Net(torch.nn.Module):
+            def forward(self, x, counts):
+                n = counts.sum().item()
+                if n > 1:
+                    return x.sin()
+                return x
+
+        torch.export.export(Net(), (torch.ones(3), torch.tensor([1, 2])))
+    """
+    report = engine.run(source, explain=True)
+    assert (report.blame, report.location.line, report.repro.verified) == ("limitation", 6, True)
+    assert any(item.verified and item.change.startswith("torch._check(n > 1)") for item in report.workarounds)
+
+
+def test_a_program_that_is_right_on_its_example_only_keeps_both_inputs(engine):
+    source = """
+        import torch
+
+        class Net(torch.nn.Module):
+            def forward(self, a, b):
+                return (a.sin() - b).abs()
+
+        blank = torch.ones(3)
+        torch.export.save(torch.export.export(Net(), (blank, blank)), "net.pt2")
+        print(torch.export.load("net.pt2").module()(torch.rand(3), torch.rand(3)))
+    """
+    engine.run(source, task="capture")
+    report = engine.run(engine.folder / shutil.copy(engine.out / "capture.zip", engine.folder))
+    assert (report.verdict, report.frontend_stage, report.repro.verified) == ("accuracy", "export", True)
+    assert "eager works" in engine.repro
+    assert ".pt2" not in engine.repro
+
+
+def test_a_fault_of_aotinductor_shrinks_to_its_op(engine, compiler):
+    inject = "torch._inductor.config.cpp.inject_relu_bug_TESTING_ONLY = 'compile_error'\n"
+    report = engine.run(f"import torch._inductor.config\n{MODEL}{inject}{EXPORT}{PACKAGE}")
+    assert (report.verdict, report.frontend, report.frontend_stage) == ("crash", "aoti", "aoti")
+    assert (report.repro.verified, report.repro.ops) == (True, 1)
