@@ -17,7 +17,9 @@ top = inner(1)
 @pytest.fixture
 def edits(tmp_path):
     (path := tmp_path / "model.py").write_text(SOURCE)
-    return lambda line, several=False, inner=False: list(edits_at(path, line, " at {}".format, several, inner))
+    return lambda line, several=False, inner=False: list(
+        out_of_the_graph(GuiltyLine(path, line, " at {}".format, several, inner))
+    )
 
 
 def test_a_statement_of_several_lines_is_replaced_whole(edits):

@@ -8,7 +8,7 @@ import pytest
 
 from torchrepro_minify import intake
 from torchrepro_minify.candidates.source.flatten import flattened
-from torchrepro_minify.candidates.source.passes import expressions, functions, reduce_script, statements
+from torchrepro_minify.candidates.source.passes import classes, expressions, functions, reduce_script, statements
 from torchrepro_minify.candidates.source.passes.work import Work
 from torchrepro_minify.candidates.source.render import SourceSketch
 from torchrepro_minify.candidates.source.script import Script
@@ -70,6 +70,27 @@ def reduced(source, reduce, prints):
 )
 def test_a_pass_gives_exactly_this(reduce, source, expected):
     assert reduced(source, reduce, 6) == expected
+
+
+def test_a_class_with_one_instance_becomes_functions_and_globals():
+    source = """
+    class Counter:
+        def __init__(self, step):
+            self.total, self.by = 0, step
+
+        def __call__(self):
+            self.total += self.by
+
+    count = Counter(3)
+    count()
+    count()
+    print(count.total)
+    """
+    assert reduced(source, classes.dissolve_classes, 6).splitlines()[:3] == [
+        "def fn():",
+        "    global total",
+        "    total += by",
+    ]
 
 
 def test_all_passes_together_take_a_class_apart():

@@ -11,7 +11,12 @@ _MODULES = (
     "operator", "random", "resource", "sys", "time", "types", "zlib", "torch",
 )  # fmt: skip
 _IMPORTS = {name: f"import {name}" for name in _MODULES} | {"F": "import torch.nn.functional as F"}
-_UNLOADED = ("torch._inductor.config", "torch.fx.experimental._config")
+_UNLOADED = (
+    "torch._inductor.config",
+    "torch.fx.experimental._config",
+    "torch.nn.attention.flex_attention",
+    "torch.utils.checkpoint",
+)
 """`import torch` leaves these out."""
 _FORMAT = ("--isolated", "--no-cache", "--quiet", "--stdin-filename", "repro.py", "-")
 _WIDTH, _WIDEST, _MAX_LINES = 100, 320, 100

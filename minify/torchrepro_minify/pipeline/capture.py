@@ -36,7 +36,7 @@ def _to_share(graph: StoredGraph, kept: list[str], places: dict[str, str]) -> St
         replace(step, origin=tuple((places[file], line) for file, line in step.origin if file in places))
         for step in graph.steps
     ]
-    return replace(graph, calls=calls, steps=steps)
+    return replace(graph, calls=calls, steps=steps, faithful=graph.faithful and _to_share(graph.faithful, kept, places))
 
 
 def pack(case: Case, project: Project, target: Path) -> Report:

@@ -42,3 +42,7 @@ class StoredGraph:
     outputs: list[str]
     contexts: list[str]
     approximated: list[str] = field(default_factory=list)
+    classes: list[str] = field(default_factory=list)
+    """The autograd functions that its steps apply."""
+    faithful: "StoredGraph | None" = None
+    """Where the bodies of checkpoints and autograd functions were inlined: the same graph with them kept."""

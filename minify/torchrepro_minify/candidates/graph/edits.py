@@ -8,7 +8,7 @@ from dataclasses import replace
 from torchrepro_minify.candidates.graph.program import Number, Program, Step, Tensor, Value, Values
 
 
-class _Substitute(ast.NodeTransformer):
+class Substitute(ast.NodeTransformer):
     def __init__(self, replacements: Mapping[str, str]) -> None:
         self._replacements = replacements
 
@@ -19,7 +19,7 @@ class _Substitute(ast.NodeTransformer):
 def substituted(step: Step, replacements: Mapping[str, str]) -> Step:
     if not any(name in replacements for name in step.uses):
         return step
-    return replace(step, code=ast.unparse(_Substitute(replacements).visit(ast.parse(step.code))))
+    return replace(step, code=ast.unparse(Substitute(replacements).visit(ast.parse(step.code))))
 
 
 def map_tensors(program: Program, change: Callable[[str, Tensor], Tensor]) -> Program:

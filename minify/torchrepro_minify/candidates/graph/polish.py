@@ -60,7 +60,9 @@ def _place(step: Step, name: str) -> int:
 
 def _can_absorb(step: Step, last: Step, uses: Counter[str], limit: int) -> bool:
     is_single = uses[last.name] == 1 and last.name in step.uses and _tokens(step).count(last.name) == 1
-    is_movable = not (last.has_effect or step.statement) and last.contexts == step.contexts
+    is_movable = (
+        not (last.has_effect or step.statement or "\n" in step.code + last.code) and last.contexts == step.contexts
+    )
     return is_single and is_movable and _place(step, last.name) < limit and len(step.code + last.code) <= _MAX_CODE
 
 

@@ -4,7 +4,7 @@ import ast
 import functools
 import math
 import re
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Literal
 
@@ -92,7 +92,7 @@ def names_in(code: str) -> tuple[str, ...]:
 class Step:
     name: str
     code: str
-    """An expression, which is assigned to `name` unless this is a `statement`."""
+    """An expression, which is assigned to `name` unless this is a `statement`. Functions may come before it."""
     statement: bool = False
     contexts: tuple[str, ...] = ()
     counts: bool = True
@@ -109,7 +109,7 @@ class Step:
 
     @cached_property
     def op(self) -> str:
-        node = ast.parse(self.code).body[0]
+        node = ast.parse(self.code).body[-1]
         if not isinstance(node, ast.Expr):
             return "setitem" if isinstance(node, ast.Assign) else "inplace"
         value = node.value
@@ -135,7 +135,7 @@ class Program:
 
     @property
     def ops(self) -> int:
-        return sum(step.counts for step in self.steps)
+        return sum(step.counts + step.code.count("\n    ") - step.code.count("    return ") for step in self.steps)
 
     @property
     def tensors(self) -> list[Tensor]:
@@ -160,6 +160,7 @@ class Program:
 
 
 def program_from(graph: StoredGraph, setup: Setup) -> Program:
+    setup = replace(setup, operators="\n".join(filter(None, [setup.operators, *graph.classes])))
     steps = tuple(Step(s.name, s.code, s.statement, s.contexts, s.counts, s.origin) for s in graph.steps)
     inputs = tuple(value.name for value in graph.calls[-1])
     calls = tuple(tuple(map(value_from, call)) for call in graph.calls)

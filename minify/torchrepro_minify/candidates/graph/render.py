@@ -35,7 +35,11 @@ def body_of(program: Program, noting: bool = False) -> list[str]:
     used = {name for step in program.steps for name in step.uses} | set(program.outputs)
     steps, result = list(program.steps), ", ".join(program.outputs)
     last = steps[-1] if steps else None
-    if last and not (noting or last.contexts or last.statement) and program.outputs[-1:] == (last.name,):
+    if (
+        last
+        and not (noting or last.contexts or last.statement or "\n" in last.code)
+        and program.outputs[-1:] == (last.name,)
+    ):
         result = ", ".join([*program.outputs[:-1], steps.pop().code])
     made = {step.name for step in steps if not step.statement} - set(program.outputs)
     last_user = {name: step for step in steps for name in step.uses if name in made}
@@ -44,7 +48,8 @@ def body_of(program: Program, noting: bool = False) -> list[str]:
         block = []
         for step in group:
             is_named = not step.statement and (noting or step.name in used)
-            block.append(f"{step.name} = {step.code}" if is_named else step.code)
+            functions, _, code = step.code.rpartition("\n")
+            block += filter(None, [functions, f"{step.name} = {code}" if is_named else code])
             if noting and is_named:
                 block.append(f"note({step.name!r}, {step.name})")
             block += [f"del {name}" for name in step.uses if noting and last_user.get(name) is step]
@@ -55,7 +60,9 @@ def body_of(program: Program, noting: bool = False) -> list[str]:
 def file_of(program: Program, lines: list[str]) -> str:
     """These lines, after the imports, definitions and settings that they need."""
     setup = program.setup
-    calls_own = any(re.search(r"torch\.ops\.(?!aten\.|prims\.)", step.code) for step in program.steps)
+    calls_own = any(
+        re.search(r"torch\.ops\.(?!aten\.|prims\.|higher_order\.)|\.apply\(", step.code) for step in program.steps
+    )
     head = [setup.operators if calls_own else "", setup.definitions, *setup.settings]
     if any("decode(" in line for line in lines):
         head.append(DECODE)

@@ -30,12 +30,14 @@ def weight(node: ast.AST) -> float:
         return 0.5
     if is_constructor(node):
         return 0.75
+    if isinstance(node, ast.Global):
+        return 1
     own = (
         3
         if isinstance(node, ast.stmt) and not isinstance(node, ast.Pass)
         else isinstance(node, ast.expr | ast.arg | ast.alias)
     )
-    return own + sum(map(weight, ast.iter_child_nodes(node)))
+    return own + (4 if isinstance(node, ast.ClassDef) else 0) + sum(map(weight, ast.iter_child_nodes(node)))
 
 
 @dataclass(frozen=True)

@@ -114,7 +114,7 @@ class ExportedScript:
 
     def _reference(self, tree: ast.Module) -> str | None:
         """A name for the module that was exported. One with buffers needs a copy, since each call may change them."""
-        calls = [(call, ast.unparse(module)) for call in _calls(tree, "export") if (module := _take(call, 0, "mod"))]
+        calls = [(call, ast.unparse(given)) for call in _calls(tree, "export") if (given := _take(call, 0, "mod"))]
         has_state, name = "uffer" in self.plain(), unused_name(tree, "reference")
         if len(calls) == 1 and not has_state and statement_of(tree, calls[0][0]) in tree.body:
             return calls[0][1]

@@ -75,7 +75,7 @@ def _shortcuts(program: Program, finding: Finding, failure: Failure, bench: Benc
 
 
 def _open(finding: Finding, failure: Failure, bench: Bench) -> tuple[Program, Evidence] | None:
-    for capture in finding.graphs:
+    for capture in (form for graph in finding.graphs for form in (graph, graph.faithful) if form):
         for position, program in enumerate(_variants(capture, finding, failure, bench)):
             shortcuts = _shortcuts(program, finding, failure, bench) if position == 0 else ()
             for candidate in itertools.chain(shortcuts, [program]):

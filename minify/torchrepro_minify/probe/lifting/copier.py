@@ -176,7 +176,7 @@ class Copier:
     def _bind(self, name: str, value: Any) -> str:
         if isinstance(value, types.ModuleType) and _is_importable(value.__name__):
             name = self._fresh(name, value)
-            self._import(f"import {value.__name__}" + f" as {name}" * (name != value.__name__))
+            self._import(f"import {value.__name__}" + (f" as {name}" if name != value.__name__ else ""))
             return name
         is_number = type(value) in (bool, int, float, str) and name in self._assigned
         name = name if is_number else self._fresh(name, value)
@@ -242,7 +242,7 @@ class Copier:
                 self._assign(name, "types.SimpleNamespace()")
             elif "__init__" in self._methods(kind):
                 self._assign(name, f"object.__new__({self.express(kind)})")
-                self._statements += [f"torch.nn.Module.__init__({name})"] * is_module
+                self._statements += [f"torch.nn.Module.__init__({name})"] if is_module else []
             else:
                 self._assign(name, f"{self.express(kind)}()")
         if id(value) not in self._filled:

@@ -93,6 +93,6 @@ def literal(value: Any, text_of: Callable[[Any], str] | None = None) -> str:
             return items if kind is dict else f"collections.OrderedDict({items})"
         items = ", ".join(map(part, value))
         if isinstance(value, tuple):
-            return f"({items}{',' * (len(value) == 1)})"
+            return f"({items}{',' if len(value) == 1 else ''})"
         return f"[{items}]" if kind is list else f"{'set' if kind is set else 'collections.deque'}([{items}])"
     raise NoLiteralError

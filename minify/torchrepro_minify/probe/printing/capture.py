@@ -32,6 +32,7 @@ class Capture:
     ) -> None:
         """`earlier` are the graphs that this frame had before its guards failed."""
         self._printed = Printer(module, own_operators)
+        self._faithful = Printer(module, own_operators, inlines=False) if self._printed.has_inlined else None
         self._contexts = ambient_contexts()
         self._held = [graphs.attribute(module, node) for node in graphs.attribute_nodes(module)]
         self._count = len(graphs.input_nodes(module))
@@ -57,7 +58,15 @@ class Capture:
                 self._first_values.setdefault(given.source, described)
             inputs.append(replace(described, name=given.name, dynamic=given.dynamic))
         calls = [*(self._as_called_in(capture, inputs) for capture in self._earlier[-3:]), inputs]
-        return StoredGraph(calls, printed.steps, printed.outputs, self._contexts, printed.approximated)
+        graph = StoredGraph(
+            calls, printed.steps, printed.outputs, self._contexts, printed.approximated, printed.classes
+        )
+        if (kept := self._faithful) is None or kept.approximated:
+            return graph
+        own = [
+            [value for value, given in zip(call, printed.inputs, strict=True) if not given.stand_in] for call in calls
+        ]
+        return replace(graph, faithful=StoredGraph(own, kept.steps, kept.outputs, self._contexts, [], kept.classes))
 
     def _as_called_in(self, earlier: "Capture", inputs: list[StoredValue]) -> list[StoredValue]:
         """This graph's inputs, with the sizes and numbers that an earlier compilation saw."""

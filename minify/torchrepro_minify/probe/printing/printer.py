@@ -1,16 +1,17 @@
 """Prints one of Dynamo's graphs as assignments in public torch code.
 
-What plain calls cannot say is approximated: the body of a checkpoint or a custom autograd function is inlined, and the
-result of any other such node becomes an input. The first probe shows whether the fault survived that.
+A graph shrinks best when it is flat, so the bodies of checkpoints and custom autograd functions can be inlined. The result
+of a node that cannot be printed becomes an input. The first probe shows whether the fault survived that.
 """
 
 import builtins
 import functools
+import itertools
 import keyword
 import math
 import operator
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,6 +20,7 @@ import torch
 from ...wire.graphs import StoredStep, StoredValue
 from ..internals import graphs
 from ..internals.graphs import example
+from . import bodies
 from .tensors import layout, number_text
 
 _BINARY = {
@@ -30,7 +32,7 @@ _UNARY = {"neg": "-", "pos": "+", "invert": "~", "not": "not "}
 _NAMESPACES = ("torch", "torch.linalg", "torch.fft", "torch.special", "torch.nn.init", "torch.nn.functional")
 _SAME_IN_F = ("pad", "hardswish", "hardsigmoid", "mish", "silu", "relu6", "hardtanh", "glu", "leaky_relu")
 """Native functions whose public wrappers take the same arguments."""
-_INLINED = ("tag_activation_checkpoint", "invoke_subgraph", "autograd_function_apply", "wrap")
+_INLINED, _ALWAYS_INLINED = ("tag_activation_checkpoint", "autograd_function_apply"), ("invoke_subgraph", "wrap")
 _RESERVED = {"torch", "F", "math", "operator", "fn", *vars(builtins), *keyword.kwlist}
 _SIZE_SOURCE = re.compile(r"(.+)\.(size|stride)\(\)\[(\d+)\]")
 
@@ -85,7 +87,12 @@ def public_name(function: Any) -> str | None:
 
 
 class Printer:
-    def __init__(self, module: Any, own_operators: Collection[str] = ()) -> None:
+    def __init__(self, module: Any, own_operators: Collection[str] = (), inlines: bool = True) -> None:
+        self._inlined = _ALWAYS_INLINED + (_INLINED if inlines else ())
+        self._modules = [module]
+        """The graph, and the bodies that are being printed as functions."""
+        self.has_inlined = False
+        self.classes: list[str] = []
         self._own_operators = tuple(f"torch.ops.{namespace}." for namespace in own_operators)
         self.inputs: list[Input] = []
         self.steps: list[StoredStep] = []
@@ -136,6 +143,8 @@ class Printer:
                 try:
                     self._print(module, node)
                 except UnprintableError:
+                    if self._modules[1:]:
+                        raise
                     self._stand_in(node)
         return None
 
@@ -164,14 +173,18 @@ class Printer:
 
     def _print(self, module: Any, node: Any) -> None:
         first = node.args[0] if node.args and isinstance(node.args[0], torch.fx.Node) else None
-        if graphs.is_higher_order(node.target) and node.target.name().startswith(_INLINED) and first is not None:
+        if graphs.is_higher_order(node.target) and node.target.name().startswith(self._inlined) and first is not None:
             self._inline(module, node, getattr(module, first.target))
+        elif graphs.is_higher_order(node.target):
+            self._print_higher_order(module, node)
+        elif node.op == "get_attr" and isinstance(graphs.attribute(module, node), torch.fx.GraphModule):
+            self._values[node] = graphs.attribute(module, node)
         elif node.target is operator.getitem and isinstance(self._values.get(first), list | tuple):
             self._values[node] = self._values[first][node.args[1]]
         elif node.target == "item" and first in self._numbers:
             self._values[node] = self._values[first]
         elif node.op == "call_method":
-            self._emit(node, f"{self._text(node.args[0])}.{node.target}({self._arguments(node.args[1:], node.kwargs)})")
+            self._emit(node, f"{self.text(node.args[0])}.{node.target}({self._arguments(node.args[1:], node.kwargs)})")
         elif node.op != "call_function":
             raise UnprintableError
         elif not self._print_operator(node):
@@ -181,22 +194,52 @@ class Printer:
             is_for_its_effect = example(node) is None and not node.users
             self._emit(node, f"{name}({self._arguments(node.args, node.kwargs)})", is_for_its_effect)
 
-    def _inline(self, module: Any, node: Any, body: Any) -> None:
+    def fresh(self, wish: str) -> str:
+        name = next(
+            name for name in (f"{wish}{number or ''}" for number in itertools.count()) if name not in self._taken
+        )
+        self._taken.add(name)
+        return name
+
+    def body(self, graph: Any, arguments: Sequence[str]) -> tuple[list[str], Any]:
+        module = self._values[graph]
+        for parameter, text in zip(reversed(self._parameters(module)), reversed(arguments), strict=False):
+            self._values[parameter] = text
+        outer, self.steps = self.steps, []
+        self._modules.append(module)
+        try:
+            results = self._walk(module, keeps_grad_mode=True)
+            return [line for step in self.steps for line in _lines(step)], results
+        finally:
+            self._modules.pop()
+            self.steps = outer
+
+    def _print_higher_order(self, module: Any, node: Any) -> None:
+        if node.target.name() == "autograd_function_apply":
+            definition, call = bodies.autograd_function(self, node)
+            self.classes.append(definition)
+            self._emit(node, call)
+        else:
+            self._emit(node, bodies.printed(self, module, node))
+
+    def _parameters(self, body: Any) -> list[Any]:
         for part in body.graph.nodes:  # One body may be called many times.
             self._values.pop(part, None)
             self._numbers.discard(part)
-        parameters = [part for part in body.graph.nodes if part.op == "placeholder"]
-        for parameter, argument in zip(reversed(parameters), reversed(node.args), strict=False):
-            self._values[parameter] = self._text(argument)
+        return [part for part in body.graph.nodes if part.op == "placeholder"]
+
+    def _inline(self, module: Any, node: Any, body: Any) -> None:
+        for parameter, argument in zip(reversed(self._parameters(body)), reversed(node.args), strict=False):
+            self._values[parameter] = self.text(argument)
             if isinstance(argument, torch.fx.Node) and argument in self._numbers:
                 self._numbers.add(parameter)
-        self.approximated.append(node.target.name())
+        self.has_inlined |= node.target.name() in _INLINED
         results = self._walk(body, keeps_grad_mode=True)
         self._values[node] = results[0] if node.target.name() == "autograd_function_apply" else results
 
     def _print_operator(self, node: Any) -> bool:
         if attribute := graphs.attribute_read(node):
-            self._emit(node, f"{self._text(node.args[0])}.{attribute}")
+            self._emit(node, f"{self.text(node.args[0])}.{attribute}")
             return True
         if getattr(node.target, "__module__", None) != "_operator":
             return False
@@ -204,7 +247,7 @@ class Printer:
         if name in ("getitem", "setitem"):
             place = f"{self._operand(node.args[0])}[{self._index(node.args[1])}]"
             writes = name == "setitem"
-            self._emit(node, f"{place} = {self._text(node.args[2])}" if writes else place, writes)
+            self._emit(node, f"{place} = {self.text(node.args[2])}" if writes else place, writes)
             return True
         operands = [self._operand(argument) for argument in node.args]
         if name in _UNARY:
@@ -222,31 +265,30 @@ class Printer:
         return True
 
     def _operand(self, value: Any) -> str:
-        text = self._text(value)
+        text = self.text(value)
         return f"({text})" if text.startswith("-") else text
 
     def _arguments(self, args: Any, kwargs: Any) -> str:
-        return ", ".join([*map(self._text, args), *(f"{name}={self._text(value)}" for name, value in kwargs.items())])
+        return ", ".join([*map(self.text, args), *(f"{name}={self.text(value)}" for name, value in kwargs.items())])
 
     def _index(self, value: Any) -> str:
         if isinstance(value, tuple) and value:
-            return ", ".join(self._text(v) if isinstance(v, tuple) else self._index(v) for v in value) + "," * (
-                len(value) == 1
-            )
+            parts = [self.text(v) if isinstance(v, tuple) else self._index(v) for v in value]
+            return ", ".join(parts) if parts[1:] else f"{parts[0]},"
         if isinstance(value, slice):
-            parts = ["" if part is None else self._text(part) for part in (value.start, value.stop, value.step)]
+            parts = ["" if part is None else self.text(part) for part in (value.start, value.stop, value.step)]
             return ":".join(parts if parts[2] else parts[:2])
-        return self._text(value)
+        return self.text(value)
 
-    def _text(self, value: Any) -> str:
+    def text(self, value: Any) -> str:
         if isinstance(value, torch.fx.Node):
             if not isinstance(self._values.get(value), str) or self._values[value] == "None":
                 raise UnprintableError
             return str(self._values[value])
         if isinstance(value, list):
-            return f"[{', '.join(map(self._text, value))}]"
+            return f"[{', '.join(map(self.text, value))}]"
         if isinstance(value, tuple):
-            return f"({', '.join(map(self._text, value))}{',' * (len(value) == 1)})"
+            return f"({', '.join(map(self.text, value))}{',' if len(value) == 1 else ''})"
         if isinstance(value, slice):
             return f"slice({self._arguments((value.start, value.stop, value.step), {})})"
         if isinstance(value, torch.device):
@@ -260,6 +302,12 @@ class Printer:
         if callable(value) and (name := public_name(value)):
             return name
         raise UnprintableError
+
+
+def _lines(step: StoredStep) -> list[str]:
+    functions, _, code = step.code.rpartition("\n")
+    line = code if step.statement else f"{step.name} = {code}"
+    return [*filter(None, [functions]), f"with {', '.join(step.contexts)}: {line}" if step.contexts else line]
 
 
 def _counts(node: Any) -> bool:

@@ -177,9 +177,7 @@ class Exporting:
                 self._recorder.unwatched(),
                 torch.set_grad_enabled(torch.is_grad_enabled() and "aoti" not in lineage.steps),
             ):
-                return (exported if lineage.reference is None or (exported and is_changed()) else lineage.reference)(
-                    *args, **kwargs
-                )
+                return (exported if lineage.reference is None or is_changed() else lineage.reference)(*args, **kwargs)
 
         def use(*args: Any, **kwargs: Any) -> Any:
             self._unused = None

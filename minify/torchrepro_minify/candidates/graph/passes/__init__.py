@@ -1,6 +1,6 @@
 """The passes of the graph route. Each proposes smaller programs to the search, and knows nothing of the failure."""
 
-from torchrepro_minify.candidates.graph.passes import arguments, bisecting, inputs, setup, shapes, steps
+from torchrepro_minify.candidates.graph.passes import arguments, bisecting, bodies, inputs, setup, shapes, steps
 from torchrepro_minify.candidates.graph.passes.work import Pass, Work
 
 OPENING: tuple[Pass, ...] = (
@@ -14,6 +14,7 @@ OPENING: tuple[Pass, ...] = (
 REPEATED: tuple[Pass, ...] = (
     steps.drop_outputs,
     steps.remove_each_step,
+    bodies.shrink_bodies,
     setup.drop_setup,
     arguments.shorten_lists,
     inputs.simplify_inputs,

@@ -15,7 +15,7 @@ _LIKELY_DEFAULTS = (None, False, True, 0, 0.0, 1e-5)
 
 def _rewritten(program: Program, position: int, change: Callable[[ast.Call], object]) -> Program | None:
     tree = ast.parse(program.steps[position].code)
-    if not isinstance(call := getattr(tree.body[0], "value", None), ast.Call) or not change(call):
+    if not isinstance(call := getattr(tree.body[-1], "value", None), ast.Call) or not change(call):
         return None
     step = replace(program.steps[position], code=ast.unparse(tree))
     return pruned(replace(program, steps=(*program.steps[:position], step, *program.steps[position + 1 :])))

@@ -1,6 +1,6 @@
 """The passes of the source route. Each proposes smaller scripts to the search, and knows nothing of the failure."""
 
-from torchrepro_minify.candidates.source.passes import expressions, functions, statements
+from torchrepro_minify.candidates.source.passes import classes, expressions, functions, statements
 from torchrepro_minify.candidates.source.passes.work import Pass, Work
 
 OPENING: tuple[Pass, ...] = (statements.shorten_loops, statements.drop_unexecuted)
@@ -10,6 +10,7 @@ REPEATED: tuple[Pass, ...] = (
     expressions.replace_by_values,
     functions.drop_parameters,
     expressions.replace_by_parts,
+    classes.dissolve_classes,
     functions.inline_calls,
     expressions.drop_elements,
     functions.inline_variables,

@@ -67,7 +67,7 @@ class _Rename(ast.NodeTransformer):
         return copy.deepcopy(self._replacements.get(node.id, node))
 
 
-def _bindings(function: ast.FunctionDef, call: ast.Call, receiver: ast.expr | None) -> dict[str, ast.expr] | None:
+def bindings(function: ast.FunctionDef, call: ast.Call, receiver: ast.expr | None) -> dict[str, ast.expr] | None:
     names = [parameter.arg for parameter in function.args.args]
     given = dict(zip(reversed(names), reversed(function.args.defaults), strict=False))
     given |= dict(zip(names, [*filter(None, [receiver]), *call.args], strict=False))
@@ -85,7 +85,7 @@ def _inline(tree: ast.Module, function: ast.FunctionDef) -> bool:
     is_init = function.name == "__init__"
     if is_init:
         receiver = statement.targets[0] if isinstance(statement, ast.Assign) and statement.value is call else None
-    if (given := _bindings(function, call, receiver if owner else None)) is None:
+    if (given := bindings(function, call, receiver if owner else None)) is None:
         return False
     stored = {name for part in function.body for name in bound_names(part)}
     direct: dict[str, ast.expr] = {
@@ -103,7 +103,7 @@ def _inline(tree: ast.Module, function: ast.FunctionDef) -> bool:
 
 
 def inline_calls(work: Work) -> None:
-    work.sweep(lambda _script, _position, node: [_inline] * isinstance(node, ast.FunctionDef))
+    work.sweep(lambda _script, _position, node: [_inline] if isinstance(node, ast.FunctionDef) else [])
 
 
 def _inline_variable(tree: ast.Module, assignment: ast.Assign) -> bool:
