@@ -1,11 +1,9 @@
 """An earlier job's result, under the title of the job that reuses it."""
 
 import io
-import re
 
 from torchrepro_minify.contract.report import Report
-from torchrepro_minify.draft import issue_title
-from torchrepro_minify.draft.markdown import prose
+from torchrepro_minify.draft import retitled
 from torchrepro_server.settings import MIB
 from torchrepro_server.store import artifacts, blobs
 from torchrepro_server.store.database import Database
@@ -23,6 +21,6 @@ def retitle(database: Database, earlier: Job, title: str) -> tuple[Report, dict[
         issue = artifacts.find(session, earlier.id, "issue.md")
     # No draft of the engine's is that large, but an upload can write one of its own.
     if issue and issue.size <= MIB:
-        heading = f"# {prose(issue_title(report))}".encode()
-        files["issue.md"] = re.sub(rb"(?m)^# .*", lambda _: heading, blobs.read(database, issue.blob_id), count=1)
+        draft = blobs.read(database, issue.blob_id).decode(errors="surrogateescape")
+        files["issue.md"] = retitled(draft, report).encode(errors="surrogateescape")
     return report, {name: blobs.put(database, io.BytesIO(data)) for name, data in files.items()}

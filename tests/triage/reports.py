@@ -75,16 +75,35 @@ _TRACEBACK = (
     '  File "torch/_inductor/ir.py", line 100, in realize\nAssertionError: expected size 3==2, stride 1==3 at dim=0'
 )
 
+_CHECK = """\
+  File "repro.py", line 13, in <module>
+AssertionError: Tensor-likes are not close!
+
+Mismatched elements: 1 / 4 (25.0%)
+Greatest absolute difference: 0.75 at index (0, 1) (up to 1e-05 allowed)
+Greatest relative difference: 1.5 at index (0, 1) (up to 1.3e-06 allowed)
+"""
+COLLECT_ENV = "PyTorch version: 2.13.0\n\nVersions of relevant libraries:\n[pip3] torch==2.13.0"
+
+
+def _printing(log, **facts):
+    """The repro's own run, whose numbers are not the script's."""
+    return {**_FAULT["repro"], "log": log, **facts}
+
+
 _BY_VERDICT = {
     "crash": {
         **_FAULT,
         **_EXPLAINED,
         "summary": "Inductor raises `AssertionError` while it compiles `cumsum`; eager works.",
+        "repro": _printing(_TRACEBACK),
         "error": {
             "type": "AssertionError",
-            "message": "expected size 3==2, stride 1==3 at dim=0",
+            "message": "expected size 64==32, stride 1==64 at dim=0",
             "phase": "forward",
-            "traceback": _TRACEBACK,
+            "traceback": _TRACEBACK.replace("repro.py", "train.py").replace(
+                "3==2, stride 1==3", "64==32, stride 1==64"
+            ),
         },
         "side_findings": [{"verdict": "recompile", "summary": "`step` was compiled 5 times."}],
         "graph_breaks": [{"reason": "Call to `print`", "location": {"file": "train.py", "line": 77}}],
@@ -93,13 +112,21 @@ _BY_VERDICT = {
         **_FAULT,
         **_EXPLAINED,
         "summary": "The compiled gradient is wrong at call 9.",
-        "repro": {**_FAULT["repro"], "has_user_data": True, "requires": ["einops==0.8.1"], "runs": 5, "failures": 3},
+        "repro": _printing(
+            _CHECK,
+            has_user_data=True,
+            requires=["einops==0.8.1"],
+            runs=5,
+            failures=3,
+            accuracy={"call": 1, "error": 0.75, "noise": 2e-7, "channel": "gradient", "detail": "1 of 4 are off"},
+        ),
         "accuracy": {"call": 9, "error": 0.42, "noise": 1e-6, "channel": "gradient", "detail": "3 of 6 are off"},
         "checked": {"calls": 9, "compared": 9, "graphs": 1, "cut_short": False, "history": _HISTORY},
     },
     "hang": {
         **_FAULT,
         "summary": "Compilation does not finish.",
+        "repro": _printing('Timeout (0:01:00)!\n  File "torch/_inductor/scheduler.py", line 20 in fuse_nodes'),
         "hang": {
             "kind": "compilation",
             "stuck_in": "fuse_nodes",
@@ -111,6 +138,7 @@ _BY_VERDICT = {
     "memory": {
         **_FAULT,
         "summary": "Compiled needs 12 times the memory of eager.",
+        "repro": _printing("AssertionError: 2.5 GiB compiled, 0.1 GiB in eager"),
         "memory": {"eager_bytes": 2**29, "compiled_bytes": 6 * 2**30},
     },
     "recompile": {
@@ -119,10 +147,20 @@ _BY_VERDICT = {
         "blame": "usage",
         "graph": [],
         "summary": "`step` is compiled again for every value of `self.count`.",
-        "repro": {**_FAULT["repro"], "route": "source", "verified": False, "caveat": "The budget ended first."},
+        "repro": _printing(
+            "W0101 [0/8]    last reason: 0/7: m.n == 2  # repro.py:5 in fn",
+            route="source",
+            verified=False,
+            caveat="The budget ended first.",
+        ),
         "recompile": {"function": "step", "guard": "self.count == 7", "count": 8, "seconds": 19.0, "hit_limit": True},
     },
-    "slow": {**_FAULT, "summary": "Compiled takes 8 times as long as eager.", "timings": [_TIMING]},
+    "slow": {
+        **_FAULT,
+        "summary": "Compiled takes 8 times as long as eager.",
+        "timings": [_TIMING],
+        "repro": _printing("AssertionError: 0.90 ms compiled, 0.20 ms in eager"),
+    },
     "not_compiled": {**_RUN, "summary": "Nothing was compiled.", "notes": ["`torch.compile` is never called."]},
     "healthy": {
         **_RUN,

@@ -1,13 +1,13 @@
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, unquote_plus, urlsplit
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from tests.triage.reports import HOSTILE, REPRO, VERDICTS, hostile_report, report
-from torchrepro_minify.draft import draft_issue, duplicate_search_url, form_url, issue_title
-from torchrepro_minify.draft.fields import form_fields
+from tests.triage.reports import COLLECT_ENV, HOSTILE, REPRO, VERDICTS, hostile_report, report
+from torchrepro_minify.draft import draft_issue, duplicate_search_url, form_url, issue_title, retitled
+from torchrepro_minify.draft.fields import form_fields, warnings_of
 from torchrepro_minify.draft.markdown import prose, table
 from torchrepro_minify.draft.privacy import Scrubber
 
@@ -26,10 +26,10 @@ def fences(draft):
 
 @pytest.mark.parametrize("verdict", VERDICTS)
 def test_every_draft_has_the_forms_three_fields_and_the_exact_repro(verdict):
-    draft = draft_issue(report(verdict), REPRO, "PyTorch version: 2.13.0")
+    draft = draft_issue(report(verdict), REPRO, COLLECT_ENV)
     assert headings(draft, "h3") == FIELDS
     assert fences(draft)[0] == REPRO
-    assert fences(draft)[-1] == "PyTorch version: 2.13.0\n"
+    assert fences(draft)[-1] == f"{COLLECT_ENV}\n"
 
 
 def test_a_draft_has_the_ablation_the_log_and_only_verified_workarounds():
@@ -45,17 +45,69 @@ def test_a_draft_has_the_ablation_the_log_and_only_verified_workarounds():
 @pytest.mark.parametrize(
     ("verdict", "title", "actual"),
     [
-        ("crash", "[inductor] AssertionError on `t` + `index_select` + `cumsum` + `add`: expected size", "It raises"),
-        ("accuracy", "[inductor] Wrong gradient from `t`", "The error is 0.42, where rounding explains about 1e-06"),
-        ("hang", "[inductor] Compilation hangs", "| 16 | 37.0 |"),
-        ("memory", "[inductor] Compiled `t`", "It peaks at 6.0 GiB, and eager at 512 MiB"),
-        ("recompile", "[dynamo] Repeated recompiles on the guard `self.count == 7`", "It compiles 8 times"),
-        ("slow", "[inductor] Compiled `t`", "8.2 times as long"),
+        ("crash", "[inductor] AssertionError on `t` + `index_select` + `cumsum` + `add`: expected size 3==2", "3==2"),
+        ("accuracy", "[inductor] Wrong gradient from `t`", "check prints `Mismatched elements: 1 / 4 (25.0%)`"),
+        ("hang", "[inductor] Compilation hangs", "it is stuck in `fuse_nodes`"),
+        ("memory", "[inductor] Compiled `t`", "`2.5 GiB compiled, 0.1 GiB in eager`"),
+        ("recompile", "[dynamo] Repeated recompiles on the guard `m.n == 2`", "The guard that fails is `m.n == 2`"),
+        ("slow", "[inductor] Compiled `t`", "`0.90 ms compiled, 0.20 ms in eager`"),
     ],
 )
 def test_each_symptom_is_told_in_its_own_words(verdict, title, actual):
     assert issue_title(report(verdict)).startswith(title)
-    assert actual in draft_issue(report(verdict), REPRO, "")
+    assert actual in draft_issue(report(verdict), REPRO, "").partition("**Actual:**")[2].partition("\n")[0]
+
+
+SCRIPTS_OWN = ["64==32", "train.py", "0.42", "3 of 6", "call 9", "37.0", "6.0 GiB", "self.count", "41.00", "8 times"]
+
+
+@pytest.mark.parametrize("has_log", [True, False])
+@pytest.mark.parametrize("verdict", VERDICTS[:6])
+def test_a_draft_has_none_of_the_scripts_numbers_places_or_source(verdict, has_log):
+    edit = {"change": "y = torch.compiler.disable(lambda: secret(x))()  # at train.py:41", "verified": True}
+    found = report(verdict, summary="It comes from the code at train.py:41.", workarounds=[edit])
+    if not has_log:
+        found = found.model_copy(update={"repro": found.repro.model_copy(update={"log": "", "accuracy": None})})
+    draft = unquote_plus(draft_issue(found, REPRO, COLLECT_ENV))
+    assert [text for text in [*SCRIPTS_OWN, "secret", "Workarounds"] if text in draft] == []
+
+
+def test_the_repros_own_error_comes_before_what_its_log_suggests():
+    own = {"type": "AssertionError", "message": "size 2==2", "phase": "backward"}
+    found = report(graph=[], repro=report().repro.model_dump() | {"error": own})
+    assert issue_title(found) == "[inductor] AssertionError in backward: size 2==2"
+    assert "It raises `AssertionError: size 2==2` in the backward pass." in draft_issue(found, REPRO, "")
+
+
+def test_an_error_is_found_inside_torchs_wrapper():
+    log = "torch._inductor.exc.InductorError: AssertionError: size 2==2\n\nSet TORCHDYNAMO_VERBOSE=1"
+    found = report(graph=[], repro=report().repro.model_dump() | {"log": log})
+    assert issue_title(found) == "[inductor] AssertionError: size 2==2"
+
+
+def test_an_unfinished_draft_says_what_it_lacks_and_labels_nothing_collect_env():
+    stopped = report(
+        explained=False, ablation=[], notes=["The search was stopped early, so a smaller repro may exist."]
+    )
+    draft = draft_issue(stopped, REPRO, "PyTorch version: 2.13.0\nPython version: 3.11.7\nCPU capability: AVX2")
+    [(lead, gaps)] = warnings_of(draft)
+    assert lead == "This draft is not finished."
+    assert all(part in gaps for part in ("stopped early", "no ablation", "torch.utils.collect_env"))
+    assert form_fields(draft)["Versions"] == "torch 2.13.0+cpu, Python 3.11.7, cpu (AVX2)"
+    assert warnings_of(draft_issue(report(), REPRO, COLLECT_ENV)) == []
+
+
+def test_a_draft_asks_for_the_trace_log_only_if_it_was_made():
+    assert "attach torch_trace.log" in draft_issue(report(), REPRO, "", artifacts=["torch_trace.log"])
+    draft = draft_issue(report(), REPRO, "")
+    assert ("attach" in draft, "TORCH_TRACE=trace python repro.py" in draft) == (False, True)
+
+
+@pytest.mark.parametrize("title", ["Mine", HOSTILE, r"\1 \g<0>"])
+def test_retitling_gives_the_draft_that_the_title_would_have_given(title):
+    draft = draft_issue(report("recompile"), REPRO, "")
+    renamed = report("recompile", title=title)
+    assert retitled(draft, renamed) == draft_issue(renamed, REPRO, "")
 
 
 def test_a_signal_is_named_and_its_changing_message_is_not():
@@ -65,9 +117,10 @@ def test_a_signal_is_named_and_its_changing_message_is_not():
 
 def test_a_crash_with_no_graph_is_named_for_torchs_function_and_its_log_has_no_carets():
     traceback = 'File "/env/site-packages/torch/_dynamo/dicts.py", line 4, in call_method\n  a[0]\n  ~^^^\nIndexError'
-    found = report(stage="dynamo", graph=[], error={"type": "IndexError", "message": "no; b", "traceback": traceback})
+    own = report().repro.model_dump() | {"log": f"{traceback}: no; b"}
+    found = report(stage="dynamo", graph=[], error={"type": "IndexError", "message": "other"}, repro=own)
     assert issue_title(found) == "[dynamo] IndexError in `dicts.call_method`: no"
-    assert fences(draft_issue(found, REPRO, ""))[-1].endswith("in call_method\n  a[0]\nIndexError\n")
+    assert fences(draft_issue(found, REPRO, ""))[-1].endswith("in call_method\n  a[0]\nIndexError: no; b\n")
 
 
 def test_the_users_own_title_wins():
@@ -92,7 +145,8 @@ def test_a_huge_report_fits_github_and_keeps_the_end_of_its_log():
         "message": "m" * 99_999,
         "traceback": 'File "' + "a/" * 99_999 + "\nframe" * 50_000 + "the cause",
     }
-    draft = draft_issue(report(error=error, summary="s " * 99_999), REPRO * 1000, "package==1\n" * 50_000)
+    found = report(repro=report().repro.model_dump() | {"error": error, "log": error["traceback"]})
+    draft = draft_issue(found, REPRO * 1000, COLLECT_ENV + "package==1\n" * 50_000)
     assert len(draft.replace("\n", "\r\n")) <= 65_536
     assert headings(draft, "h3") == FIELDS
     assert "attach `repro.py`" in draft
@@ -128,7 +182,9 @@ def test_what_only_looks_private_stays(text):
 def test_nothing_private_is_left_anywhere_in_a_draft():
     leak = "at /home/ada/work/train.py on gpu-7.corp.example"
     for verdict in VERDICTS:
-        draft = draft_issue(hostile_report(verdict, leak), f"# {leak}\n", leak, ["gpu-7.corp.example"])
+        draft = draft_issue(
+            hostile_report(verdict, leak), f"# {leak}\n", f"{COLLECT_ENV} {leak}", ["gpu-7.corp.example"]
+        )
         assert not any(secret in draft for secret in ("ada", "home", "gpu-7", "corp"))
 
 
@@ -143,7 +199,7 @@ def test_scrubbing_leaves_a_repro_running_and_admits_to_edits():
 @pytest.mark.parametrize("verdict", VERDICTS)
 def test_markup_fences_and_terminal_codes_stay_text(verdict):
     text = f"{HOSTILE}\n```\n### Versions\n</details>-->"
-    draft = draft_issue(hostile_report(verdict, text), f"'''{text}'''\n", text)
+    draft = draft_issue(hostile_report(verdict, text), f"'''{text}'''\n", COLLECT_ENV + text)
     html = MARKDOWN.render(draft)
     assert headings(draft, "h3") == FIELDS
     assert list(form_fields(draft)) == FIELDS

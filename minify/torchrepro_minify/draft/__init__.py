@@ -2,6 +2,7 @@
 
 from torchrepro_minify.draft.body import draft_issue
 from torchrepro_minify.draft.links import duplicate_search_url, form_url
+from torchrepro_minify.draft.retitle import retitled
 from torchrepro_minify.draft.title import issue_title
 
-__all__ = ["draft_issue", "duplicate_search_url", "form_url", "issue_title"]
+__all__ = ["draft_issue", "duplicate_search_url", "form_url", "issue_title", "retitled"]

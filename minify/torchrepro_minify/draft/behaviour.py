@@ -1,19 +1,21 @@
-"""What was expected and what happened, for each symptom, as Markdown."""
+"""What was expected of the repro and what it did, for each symptom, as Markdown."""
 
-from torchrepro_minify.contract.report import Accuracy, Error, Hang, Report
-from torchrepro_minify.draft.markdown import code, prose, table
-from torchrepro_minify.draft.text import gibibytes, plural
+from torchrepro_minify.contract.report import Error, Report
+from torchrepro_minify.draft import observed
+from torchrepro_minify.draft.markdown import code, prose
 from torchrepro_minify.draft.title import error_name
 
-_EXPECTED = {
-    "crash": "The compiled call runs, as the eager one does.",
-    "accuracy": "The compiled call gives what eager gives, up to rounding.",
-    "hang": "The compiled call finishes, as the eager one does.",
-    "memory": "The compiled call needs about as much memory as eager.",
-    "recompile": "The function compiles once or twice, and is then reused.",
-    "slow": "After warm-up, the compiled call is no slower than eager.",
+_FAULT_AND_EXPECTED = {
+    "crash": ("works in eager, and fails", "The compiled call runs, as the eager one does."),
+    "accuracy": ("gives another result than in eager", "The compiled call gives what eager gives, up to rounding."),
+    "hang": ("finishes in eager, and hangs", "The compiled call finishes, as the eager one does."),
+    "memory": ("needs far more memory than in eager", "The compiled call needs about as much memory as eager."),
+    "recompile": ("is compiled again and again", "The function compiles once or twice, and is then reused."),
+    "slow": ("is slower than in eager", "After warm-up, the compiled call is no slower than eager."),
 }
+_STAGES = {"dynamo": "Dynamo", "aot_autograd": "AOTAutograd", "inductor": "Inductor"}
 _CHANNELS = {
+    None: "The result differs",
     "value": "The output differs",
     "dtype": "The output's dtype differs",
     "shape": "The output's shape differs",
@@ -21,57 +23,66 @@ _CHANNELS = {
     "mutation": "An input that is updated in place differs",
     "state": "The Python state after the call differs",
 }
+_FAR_BEYOND_NOISE = 30
+
+
+def introduction(report: Report) -> list[str]:
+    """In place of the report's summary, which names the user's files and functions."""
+    if report.verdict not in _FAULT_AND_EXPECTED:
+        return []
+    stage = f" The first stage that shows it is {_STAGES[report.stage]}." if report.stage else ""
+    return [f"This script {_FAULT_AND_EXPECTED[report.verdict][0]} under `torch.compile`.{stage}"]
 
 
 def expected_and_actual(report: Report) -> list[str]:
-    if report.verdict not in _EXPECTED:
+    if report.verdict not in _FAULT_AND_EXPECTED:
         return []
-    actual, *evidence = _actual(report)
-    return [f"**Expected:** {_EXPECTED[report.verdict]}", f"**Actual:** {actual}", *evidence]
+    return [f"**Expected:** {_FAULT_AND_EXPECTED[report.verdict][1]}", f"**Actual:** {_actual(report)}"]
 
 
-def _actual(report: Report) -> list[str]:
-    if report.verdict == "crash" and report.error:
-        return [_crash(report.error)]
-    if report.verdict == "accuracy" and report.accuracy:
-        return [_mismatch(report.accuracy)]
-    if report.verdict == "hang" and report.hang:
-        return _hang(report.hang)
-    if report.verdict == "memory" and report.memory:
-        compiled, eager = gibibytes(report.memory.compiled_bytes), gibibytes(report.memory.eager_bytes)
-        return [f"It peaks at {compiled}, and eager at {eager}."]
-    if report.verdict == "recompile" and (found := report.recompile):
-        limit = ", and hits the recompile limit" if found.hit_limit else ""
-        return [
-            f"It compiles {plural(found.count, 'time')} ({found.seconds:.1f} s in all){limit}. "
-            f"The guard that fails is {code(found.guard)}."
-        ]
-    pairs = [(t.compiled_ms, t.eager_ms) for t in report.timings if t.compiled_ms and t.eager_ms]
-    if report.verdict == "slow" and pairs:
-        slow, fast = max(pairs, key=lambda pair: pair[0] / pair[1])
-        return [f"It takes {slow:,.2f} ms per call, and eager {fast:,.2f} ms: {slow / fast:.1f} times as long."]
-    return [prose(report.summary)]
+def _actual(report: Report) -> str:
+    match report.verdict:
+        case "crash":
+            error = observed.own_error(report)
+            return _crash(error) if error else "It fails."
+        case "accuracy":
+            return _mismatch(report)
+        case "hang":
+            return _hang(report)
+        case "recompile":
+            guard = observed.own_guard(report)
+            return "It hits the recompile limit." + (f" The guard that fails is {code(guard)}." if guard else "")
+        case "memory":
+            return f"It needs far more.{_check(report)}"
+    return f"It is slower.{_check(report)}"
 
 
 def _crash(error: Error) -> str:
     where = " in the backward pass" if error.phase == "backward" else ""
     if error.signal is not None:
-        return f"The process dies{where} by signal {error.signal} ({error_name(error).lower()})."
+        return f"The process dies{where} by signal {error.signal} ({prose(error_name(error).lower())})."
     message = error.message.strip().partition("\n")[0]
     return f"It raises {code(f'{error.type}: {message}' if message else error.type)}{where}."
 
 
-def _mismatch(accuracy: Accuracy) -> str:
-    sentence = f"{_CHANNELS[accuracy.channel]} from eager's: {prose(accuracy.detail.rstrip('.'))}."
-    if accuracy.error is None or not accuracy.noise:
-        return sentence
-    return f"{sentence} The error is {accuracy.error:.3g}, where rounding explains about {accuracy.noise:.3g}."
+def _mismatch(report: Report) -> str:
+    sentence = f"{_CHANNELS[observed.own_channel(report)]} from eager's"
+    own, check = report.repro and report.repro.accuracy, _check(report)
+    if own and own.error is not None and own.error > _FAR_BEYOND_NOISE * own.noise > 0:
+        sentence += ", by far more than rounding explains"
+    if own and own.detail and not check and observed.has_only_printed_numbers(own.detail, report):
+        sentence += f": {prose(own.detail.rstrip('.'))}"
+    return f"{sentence}.{check}"
 
 
-def _hang(hang: Hang) -> list[str]:
-    what = "Compilation" if hang.kind == "compilation" else "The compiled code"
-    sentence = f"{what} does not finish" + (f"; it is stuck in {code(hang.stuck_in)}." if hang.stuck_in else ".")
-    if not hang.growth:
-        return [sentence]
-    rows = [(str(point.size), f"{point.seconds:.1f}") for point in hang.growth[:12]]
-    return [sentence, table([prose(hang.grows_with or "size", 80), "seconds"], rows)]
+def _check(report: Report) -> str:
+    lines = observed.failed_check(report)
+    # Of assert_close's lines the first says only that it failed.
+    quoted = ", ".join(code(line) for line in (lines[1:] or lines)[:2])
+    return f" The script's check prints {quoted}." if quoted else ""
+
+
+def _hang(report: Report) -> str:
+    what = "The compiled code" if report.hang and report.hang.kind == "execution" else "Compilation"
+    site = observed.own_hang_site(report)
+    return f"{what} does not finish" + (f"; it is stuck in {code(site)}." if site else ".")

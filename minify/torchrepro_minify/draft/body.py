@@ -1,37 +1,44 @@
-"""`issue.md`: a title, then the three fields of PyTorch's form."""
+"""`issue.md`: a title, then the three fields of PyTorch's form. It describes the repro, and nothing of the upload."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 
 from pydantic import JsonValue
 
 from torchrepro_minify.contract.report import Report
-from torchrepro_minify.draft.behaviour import expected_and_actual
+from torchrepro_minify.draft import readiness
+from torchrepro_minify.draft.behaviour import expected_and_actual, introduction
 from torchrepro_minify.draft.fields import DESCRIPTION, FOOTER, LOGS, VERSIONS
 from torchrepro_minify.draft.links import duplicate_search_url, form_url
 from torchrepro_minify.draft.markdown import block, code, prose, table
+from torchrepro_minify.draft.observed import own_error
 from torchrepro_minify.draft.privacy import Scrubber
 from torchrepro_minify.draft.text import trim_log
 from torchrepro_minify.draft.title import issue_title
 
 GITHUB_LIMIT = 65_536
 RESULTS = {"fails": "fails", "passes": "passes", "differs": "fails in another way", "unknown": "could not be run"}
-_NO_BUG = {
-    "limitation": "**This is probably not a bug.** PyTorch says that it does not support what this code does. "
-    "Try the workarounds first, and file it only as a feature request.",
-    "usage": "**This is probably not a bug.** The script breaks one of PyTorch's rules. "
-    "Mend the script first, and file it only if the error message misled you.",
-}
+# A setting is screened on the repro. Any other workaround was tried only on the user's script, and may quote it.
+_SETTING = re.compile(
+    r"import torch[\w.]*|torch[\w.]*config\.[\w.]+ = [\w.]+|torch\.compile\(\.\.\., (dynamic|fullgraph)=\w+\)"
+)
 
 
-def draft_issue(report: Report, repro: str, versions: str, private: Sequence[str] = ()) -> str:
-    """`versions` is the output of `collect_env`. `private` lists paths, user names and host names to leave out."""
+def draft_issue(
+    report: Report, repro: str, versions: str, private: Sequence[str] = (), artifacts: Collection[str] = ()
+) -> str:
+    """`versions` is the output of `collect_env`. `private` lists paths, user names and host names to leave out.
+
+    `artifacts` names the files that were written beside the draft.
+    """
     scrub = Scrubber(private, [report.model_dump_json(), repro, versions])
     report = _scrubbed(report, scrub)
     public = scrub.source(repro)
-    opening = [f"> {_NO_BUG[report.blame]}"] if report.blame in _NO_BUG else []
-    opening += [f"# {prose(issue_title(report))}", f"### {DESCRIPTION}", prose(report.summary)]
+    opening = [f"> {warning}" for warning in readiness.warnings(report, versions)]
+    opening += [f"# {prose(issue_title(report))}", f"### {DESCRIPTION}", *introduction(report)]
     findings = [*_caveats(report, edited=public != repro), *expected_and_actual(report), *_explanation(report)]
-    closing = [f"### {LOGS}", _log(report), f"### {VERSIONS}", _versions(report, scrub(versions)), _how_to_file(report)]
+    closing = [f"### {LOGS}", _log(report), f"### {VERSIONS}", _versions(report, scrub(versions))]
+    closing.append(_how_to_file(report, has_trace=readiness.TRACE_LOG in artifacts))
 
     source = block(public, "python") if repro.strip() else "There is no standalone repro."
     too_long = "The repro is too long for an issue: attach `repro.py`."
@@ -69,12 +76,8 @@ def _caveats(report: Report, *, edited: bool) -> list[str]:
         notes.append(prose(repro.caveat))
     if repro.requires:
         notes.append(f"It needs {', '.join(code(name, 80) for name in repro.requires[:10])}.")
-    if repro.has_user_data:
-        notes.append("**It holds values from the original data: check that they may be public.**")
     if edited:
         notes.append("Paths or names in it were replaced after it was last run.")
-    if report.environment and report.environment.mapped_from_cuda:
-        notes.append("The original script uses CUDA; it was mapped to the CPU, and this is the fault seen there.")
     return [" ".join(notes)] if notes else []
 
 
@@ -92,11 +95,10 @@ def _explanation(report: Report) -> list[str]:
     if report.runtimes:
         rows = [(code(row.torch), RESULTS[row.result]) for row in report.runtimes]
         parts += ["#### Other versions", table(["torch", "result"], rows)]
-    if verified := [workaround for workaround in report.workarounds if workaround.verified][:3]:
-        parts.append("#### Workarounds")
-        for workaround in verified:
-            lead = workaround.description.rstrip(".") or "This avoids it"
-            parts += [f"{prose(lead)}:", block(trim_log(workaround.change, 1500, 24), "python")]
+    changes = [workaround.change for workaround in report.workarounds if workaround.verified]
+    if settings := [change for change in changes if all(map(_SETTING.fullmatch, change.strip().split("\n")))][:3]:
+        parts += ["#### Workarounds", f"The script passes with {'this' if len(settings) == 1 else 'any of these'}:"]
+        parts += [block(trim_log(change, 1500, 24), "python") for change in settings]
     return parts
 
 
@@ -106,17 +108,16 @@ def literal(setting: str, value: str) -> str:
 
 
 def _log(report: Report) -> str:
-    """The repro's own log matches the code above it, and shows none of the user's source. A signal prints none."""
-    log = ""
-    if report.repro and report.repro.log.strip() and not (report.error and report.error.signal):
-        log = report.repro.log
-    elif report.error:
-        log = report.error.traceback or f"{report.error.type}: {report.error.message}"
-    elif report.hang:
-        log = "\n".join(frame.rstrip("\n") for frame in report.hang.stack)
+    """The repro's own log matches the code above it. What a dying process prints changes from run to run."""
+    repro, error = report.repro, own_error(report)
+    if error and error.signal:
+        return "The process dies with no traceback."
+    log = repro.log if repro else ""
+    if repro and repro.error and not log.strip():
+        log = repro.error.traceback
     # The carets under each line of source would take a third of the room.
     log = "\n".join(line for line in log.split("\n") if not line or line.strip(" ^~"))
-    return block(trim_log(log, 10_000, 80)) if log.strip() else "Nothing is raised or logged."
+    return block(trim_log(log, 10_000, 80)) if log.strip() else "No output was recorded."
 
 
 def _versions(report: Report, versions: str) -> str:
@@ -124,15 +125,16 @@ def _versions(report: Report, versions: str) -> str:
     if environment := report.environment:
         device = environment.device + (f" ({environment.cpu_capability})" if environment.cpu_capability else "")
         parts.append(prose(f"torch {environment.torch}, Python {environment.python}, {device}"))
-    if versions.strip():
+    if readiness.is_collect_env(versions):
         listing = block(trim_log(versions, 12_000, 200))
         parts.append(f"<details><summary>collect_env</summary>\n\n{listing}\n\n</details>")
-    return "\n\n".join(parts) or "Paste the output of `python -m torch.utils.collect_env` here."
+    return "\n\n".join(parts) or "Not recorded."
 
 
-def _how_to_file(report: Report) -> str:
+def _how_to_file(report: Report, *, has_trace: bool) -> str:
     return (
-        f"{FOOTER} Read it and run the repro before you file it, and attach the TORCH_TRACE log.\n"
+        f"{FOOTER} Read it and run the repro before you file it.\n"
+        f"{readiness.trace_request(has_trace)}\n"
         f"Search for duplicates: {duplicate_search_url(report)}\n"
         f"The form, one field per heading above: {form_url(report)}\n-->"
     )

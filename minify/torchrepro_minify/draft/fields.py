@@ -1,9 +1,20 @@
-"""Cuts a draft into the fields of PyTorch's form, which are pasted one at a time."""
+"""Cuts a draft into its warnings and the fields of PyTorch's form, which are pasted one at a time."""
 
 import re
 
 DESCRIPTION, LOGS, VERSIONS = FIELDS = ("🐛 Describe the bug", "Error logs", "Versions")
 FOOTER = "<!-- Drafted by torchrepro."
+_EARLY_FOOTER = f"{FOOTER} Read it and run the repro before you file it, and attach"
+
+
+def warnings_of(draft: str) -> list[tuple[str, str]]:
+    """The bold lead and the rest of each warning above the title."""
+    return re.findall(r"(?m)^> \*\*(.+?)\*\* ?(.*)", re.split(r"(?m)^#", draft, maxsplit=1)[0])
+
+
+def may_quote_the_upload(draft: str) -> bool:
+    """Stored drafts of the first release describe the user's script, and paste lines of it."""
+    return _EARLY_FOOTER in draft
 
 
 def form_fields(draft: str) -> dict[str, str]:

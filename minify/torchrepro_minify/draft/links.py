@@ -4,6 +4,7 @@ import re
 from urllib.parse import urlencode
 
 from torchrepro_minify.contract.report import Report
+from torchrepro_minify.draft.observed import own_error
 from torchrepro_minify.draft.privacy import Scrubber
 from torchrepro_minify.draft.title import error_headline, error_name, issue_title, op_names
 
@@ -19,10 +20,10 @@ def form_url(report: Report) -> str:
 def duplicate_search_url(report: Report) -> str:
     """Open and closed issues that use this fault's words. GitHub wants every term to match, so there are few."""
     terms = op_names(report)[:2]
-    if report.verdict == "crash" and report.error:
+    if report.verdict == "crash" and (error := own_error(report)):
         # Sizes and generated names differ between two reports of one fault.
-        words = re.findall(r"(?<![\w.])[A-Za-z_]{3,40}(?!\w)", Scrubber()(error_headline(report.error)))
-        terms = [error_name(report.error), *(words[:6] if len(words) > 2 else [*words, *terms])]
+        words = re.findall(r"(?<![\w.])[A-Za-z_]{3,40}(?!\w)", Scrubber()(error_headline(error)))
+        terms = [error_name(error), *(words[:6] if len(words) > 2 else [*words, *terms])]
     else:
         terms += [_KEYWORDS.get(report.verdict, ""), "compile"]
     plain = re.sub(r"[^\w ]", "", " ".join(terms)).lower().split()

@@ -3,8 +3,9 @@
 import re
 
 from torchrepro_minify.contract.report import Error, Report
+from torchrepro_minify.draft import observed
 from torchrepro_minify.draft.privacy import Scrubber
-from torchrepro_minify.draft.text import gibibytes, one_line
+from torchrepro_minify.draft.text import one_line
 
 MAX_TITLE = 140
 _WRONG = {
@@ -22,7 +23,7 @@ _PLUMBING = {"input", "output", "getitem"}
 
 
 def issue_title(report: Report) -> str:
-    """The user's own title if there is one. Plain text on one line."""
+    """The user's own title if there is one, and otherwise one for the repro. Plain text on one line."""
     return one_line(Scrubber()(report.title.strip() or _written(report)), MAX_TITLE)
 
 
@@ -64,23 +65,22 @@ def _symptom(report: Report) -> str | None:
     names = op_names(report)
     ops = " + ".join(f"`{name}`" for name in names) if len(names) <= 4 else ""
     on = f" on {ops}" if ops else ""
-    if report.verdict == "crash" and report.error:
-        backward = " in backward" if report.error.phase == "backward" else ""
-        headline = error_headline(report.error)
-        where = on or _innermost_frame(report.error)
-        return f"{error_name(report.error)}{backward}{where}" + (f": {headline}" if headline else "")
+    if report.verdict == "crash" and (error := observed.own_error(report)):
+        backward = " in backward" if error.phase == "backward" else ""
+        headline = error_headline(error)
+        return f"{error_name(error)}{backward}{on or _innermost_frame(error)}" + (f": {headline}" if headline else "")
     if report.verdict == "accuracy":
-        wrong = _WRONG[report.accuracy.channel if report.accuracy else "value"]
+        wrong = _WRONG[observed.own_channel(report) or "value"]
         return f"{wrong} from {ops} under torch.compile" if ops else f"{wrong} under torch.compile"
-    if report.verdict == "hang" and report.hang:
-        what = "Compilation" if report.hang.kind == "compilation" else "Compiled code"
-        return f"{what} hangs{on}" + (f" in `{report.hang.stuck_in}`" if report.hang.stuck_in else "")
-    if report.verdict == "memory" and report.memory:
-        compiled, eager = gibibytes(report.memory.compiled_bytes), gibibytes(report.memory.eager_bytes)
-        return f"Compiled {ops or 'code'} needs {compiled} where eager needs {eager}"
-    if report.verdict == "recompile" and report.recompile:
-        return f"Repeated recompiles on the guard `{one_line(report.recompile.guard, 90)}`"
+    if report.verdict == "hang":
+        what = "Compiled code" if report.hang and report.hang.kind == "execution" else "Compilation"
+        site = observed.own_hang_site(report)
+        return f"{what} hangs{on}" + (f" in `{site}`" if site else "")
+    if report.verdict == "memory":
+        return f"Compiled {ops or 'code'} needs far more memory than eager"
+    if report.verdict == "recompile":
+        guard = observed.own_guard(report)
+        return "Repeated recompiles" + (f" on the guard `{one_line(guard, 90)}`" if guard else "")
     if report.verdict == "slow":
-        ratios = [t.compiled_ms / t.eager_ms for t in report.timings if t.compiled_ms and t.eager_ms]
-        return f"Compiled {ops or 'code'} is {f'{max(ratios):.1f}x ' if ratios else ''}slower than eager"
+        return f"Compiled {ops or 'code'} is slower than eager"
     return None
