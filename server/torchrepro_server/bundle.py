@@ -12,6 +12,13 @@ from torchrepro_server.store import artifacts, blobs, events
 from torchrepro_server.store.database import Database
 from torchrepro_server.store.tables import Job
 
+_WARNING = b"""\
+This archive is private. It holds the whole upload, under job/upload/, and its
+report and logs quote that source, with nothing scrubbed.
+
+For a public issue, use issue.md and repro.py, and not this archive.
+"""
+
 
 class _Outlet(io.RawIOBase):
     """It cannot seek, so `zipfile` writes each member's size after its data and never goes back."""
@@ -32,13 +39,16 @@ class _Outlet(io.RawIOBase):
 
 
 def stream_bundle(database: Database, job: Job) -> Iterator[bytes]:
-    """The artifacts lie at the top, and the upload and the events under `job/`."""
+    """The artifacts lie at the top, and the upload, the events and the last candidate under `job/`."""
     with database.read() as session:
         stored = {row.name: row.blob_id for row in artifacts.list_all(session, job.id)}
         log = [json.dumps(event.data).encode() + b"\n" for event in events.after(session, job.id)]
     members = {_plain(name): blobs.stream(database, blob_id) for name, blob_id in stored.items()}
     members[f"job/upload/{_plain(job.filename)}"] = blobs.stream(database, job.upload_id)
     members["job/events.jsonl"] = iter([b"".join(log)])
+    if job.best:
+        members["job/best.py"] = iter([job.best.encode()])
+    members["PRIVATE.txt"] = iter([_WARNING])
     return _zipped(members.items(), job.finished_at or job.created_at)
 
 

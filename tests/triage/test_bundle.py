@@ -9,10 +9,10 @@ from torchrepro_server.bundle import stream_bundle
 from torchrepro_server.store.tables import Job
 
 
-def test_the_bundle_has_the_artifacts_the_upload_and_the_events(api):
+def test_the_bundle_has_the_artifacts_the_upload_the_events_the_last_candidate_and_a_warning(api):
     job_id = api.upload(name="my <train>.py")
     attempt = api.claim(job_id)
-    attempt.heartbeat([Event(kind="log", step="observe", seconds=1, text="hello")])
+    attempt.heartbeat([Event(kind="log", step="observe", seconds=1, text="hello")], best="candidate()\n")
     api.publish(attempt, files={"empty.log": b""})
     response = api.client.get(f"/api/v1/jobs/{job_id}/bundle.zip")
     assert response.headers["content-type"] == "application/zip"
@@ -20,7 +20,10 @@ def test_the_bundle_has_the_artifacts_the_upload_and_the_events(api):
 
     archive = zipfile.ZipFile(io.BytesIO(response.content))
     upload = "job/upload/my _train_.py"
-    assert set(archive.namelist()) == {"repro.py", "issue.md", "report.json", "empty.log", upload, "job/events.jsonl"}
+    artifacts = {"repro.py", "issue.md", "report.json", "empty.log"}
+    assert set(archive.namelist()) == {*artifacts, upload, "job/events.jsonl", "job/best.py", "PRIVATE.txt"}
+    assert archive.read("job/best.py") == b"candidate()\n"
+    assert b"holds the whole upload" in archive.read("PRIVATE.txt")
     assert (archive.read("repro.py").decode(), archive.read(upload).decode()) == (REPRO, SCRIPT)
     assert json.loads(archive.read("job/events.jsonl"))["text"] == "hello"
 

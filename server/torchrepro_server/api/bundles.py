@@ -12,6 +12,6 @@ router = APIRouter(tags=["artifacts"])
 
 @router.get("/jobs/{job_id}/bundle.zip", response_class=Response)
 def get_bundle(service: ServiceDep, job: JobDep) -> Response:
-    """Every artifact so far, the events and the upload. Unlike `issue.md`, it is not scrubbed."""
+    """Every artifact so far, the last candidate, the events and the whole upload. Nothing in it is scrubbed."""
     headers = file_headers(f"torchrepro-{job.id}.zip", inline=False)
     return StreamingResponse(stream_bundle(service.database, job), media_type="application/zip", headers=headers)
