@@ -18,8 +18,8 @@ def runtimes_for(bug: Bug, fleet: workers.Fleet) -> dict[str, str]:
     return dict(sorted((offer.name, offer.torch) for offer in fleet.live if offer.device == bug.device))
 
 
-def recheck(service: Service, caller: Token, bug_id: int, runtime: str | None) -> list[Job]:
-    """Queue one job for the runtime, or for each live one."""
+def recheck(service: Service, caller: Token, bug_id: int, runtime: str | None, runs: int) -> list[Job]:
+    """Queue `runs` jobs for the runtime, or for each live one."""
     with service.database.read() as session:
         bug = edits.find_unmerged(session, bug_id)
         fleet = workers.fleet(session)
@@ -38,8 +38,8 @@ def recheck(service: Service, caller: Token, bug_id: int, runtime: str | None) -
     upload = blobs.put(service.database, packed)
 
     budget, patience = service.settings.usual_budget, service.settings.default_patience
-    queued = []
-    for name in names:
+    wanted = []
+    for name in names * runs:
         options = JobOptions(runtime=name, device=bug.device, budget=budget, patience=patience)
         job = Job(
             task="recheck",
@@ -51,5 +51,5 @@ def recheck(service: Service, caller: Token, bug_id: int, runtime: str | None) -
             device=bug.device,
             runtime=name,
         )
-        queued.append(submission.queue(service, caller, job))
-    return queued
+        wanted.append(job)
+    return submission.queue_all(service, caller, wanted)

@@ -131,5 +131,5 @@ class Settings(BaseSettings):
 def describe_bytes(size: int) -> str:
     for unit, name in ((GIB, "GiB"), (MIB, "MiB"), (1024, "KiB")):
         if size >= unit:
-            return f"{size / unit:.4g} {name}"
+            return f"{round(size / unit, 1 if size < 10 * unit else 0):g} {name}"
     return f"{size} bytes"

@@ -57,7 +57,7 @@ def submit(
     return answered or queue(service, caller, job)
 
 
-def retry(service: Service, caller: Token, job: Job) -> Job:
+def retry(service: Service, caller: Token, job: Job, idempotency_key: str | None) -> Job:
     """Run an ended job's upload as a new job, so that the old one's results stay as they are."""
     if job.status not in ENDED:
         raise jobs.ConflictError(f"The job is still {job.status}.", "Wait for its end, or cancel it first.")
@@ -71,18 +71,26 @@ def retry(service: Service, caller: Token, job: Job) -> Job:
         runtime=job.options.get("runtime"),
         bug_id=job.bug_id if job.task == "recheck" else None,
         retry_of=job.id,
+        idempotency_key=idempotency_key,
     )
     return queue(service, caller, again)
 
 
 def queue(service: Service, caller: Token, job: Job) -> Job:
     """Queue a job whose upload is stored already."""
-    job.token_id, job.submitter = caller.id, caller.name
+    return queue_all(service, caller, [job])[0]
+
+
+def queue_all(service: Service, caller: Token, wanted: Sequence[Job]) -> list[Job]:
+    """All of them, or none if the queue has no room for all."""
+    for job in wanted:
+        job.token_id, job.submitter = caller.id, caller.name
     with service.database.write() as session:
-        job = jobs.enqueue(session, job, service.settings)
-    log.info("job=%s accepted from %r for %s", job.id, caller.name, job.device)
+        queued = [jobs.enqueue(session, job, service.settings) for job in wanted]
+    for job in queued:
+        log.info("job=%s accepted from %r for %s", job.id, caller.name, job.device)
     service.dispatcher.wake()
-    return job
+    return queued
 
 
 def _answer_at_once(service: Service, caller: Token, job: Job, fleet: workers.Fleet) -> Job | None:

@@ -20,10 +20,11 @@ def test_the_size_plot_is_a_stair_that_runs_on_to_the_last_event():
     assert [point.label for point in ops.points] == ["100 ops at 2 s", "20 ops at 5 s"]
 
 
-def test_a_finished_size_plot_starts_at_the_script_and_ends_before_the_explanation():
-    events = [Event(kind="best", step="reduce", seconds=5, ops=2), Event(kind="step", step="explain", seconds=900)]
-    plot = size_plot(events, report().original)
-    assert [point.label for point in plot.series[0].points] == ["212 ops at 0 s", "2 ops at 5 s"]
+def test_a_finished_size_plot_starts_at_the_script_and_ends_at_the_repro_before_the_explanation():
+    last = Event(kind="best", step="reduce", seconds=5, ops=4, lines=6)
+    plot = size_plot([last, Event(kind="step", step="explain", seconds=900)], report())
+    assert [point.label for point in plot.series[0].points] == ["212 ops at 0 s", "4 ops at 5 s"]
+    assert plot.series[1].points[-1].label == "9 lines at 5 s"
     assert plot.x.ticks[-1] == (100, "5")
 
 

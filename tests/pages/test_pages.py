@@ -124,7 +124,7 @@ def test_a_repro_too_long_to_show_is_never_shown_in_part(team):
 def test_errors_are_pages_for_a_browser(api):
     assert "There is no such job." in visit(api, "/jobs/nothing", 404).words
     assert "There is no bug 5." in visit(api, "/bugs/5", 404).words
-    assert "state: Input should be" in visit(api, "/bugs?state=odd", 422).words
+    assert "state: it must be 'new', 'triaged'" in visit(api, "/bugs?state=odd", 422).words
 
 
 def test_the_reference_lists_every_route_and_its_links_lead_somewhere(api):

@@ -24,6 +24,9 @@ class Team:
     def patch(self, bug_id, **fields):
         return self.client.patch(f"/api/v1/bugs/{bug_id}", json=fields)
 
+    def file(self, bug_id, name):
+        return self.client.get(f"/api/v1/bugs/{bug_id}/{name}").text
+
     def post(self, bug_id, action, **fields):
         return self.client.post(f"/api/v1/bugs/{bug_id}/{action}", json=fields or None)
 

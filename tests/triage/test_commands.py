@@ -28,19 +28,24 @@ def test_triage_from_the_command_line(deployment):
     ]
     assert json.loads(bugs("list", "--limit", 1, "--json"))["next"]
     assert bugs("repro", first) == source.replace("\r", "")  # The runner's own decoding folds line ends.
-    assert bugs("issue", first).startswith("# Inductor fails on sin")
+    bugs("set", first, "--title", "A better title")
+    assert bugs("issue", first).startswith("# A better title\n")
 
     assert "first changed the state from new to triaged" in bugs("show", second)
     assert json.loads(bugs("set", second, "--assignee", "", "--json"))["assignee"] is None
-    assert f"merged    bug {second}" in bugs("merge", second, "--into", first)
+    assert "version   3" in bugs("show", second)
+    assert "changed the notes" in bugs("set", second, "--notes", "late", "--version", 1, code=1)
+    assert f"merged    bug {second}" in bugs("merge", f"#{second}", "--into", f"#{first}")
+    assert bugs("list", f"#{second}").splitlines()[1].split()[:2] == [str(second), "merged"]
     assert "state     triaged" in bugs("unmerge", second)
 
     bugs("set", first, "--state", "fixed")
-    assert bugs("recheck", first).endswith(": fails\n")
+    assert bugs("recheck", first, "--runs", 2).count(": fails\n") == 2
     assert "state     regressed" in bugs("show", first)
 
     assert "nothing to change" in bugs("set", first, code=2)
     assert "'triaged'" in bugs("set", first, "--state", "done", code=2)
     assert "No worker offers" in bugs("recheck", first, "--runtime", "nightly", code=2)
+    assert "a bug's number" in bugs("show", "six", code=2)
     assert "There is no bug 99." in bugs("show", 99, code=1)
     assert "still has jobs" in bugs("delete", first, code=1)

@@ -69,3 +69,38 @@ def test_merging_while_jobs_publish_loses_none(each_team):
             assert team.post(a, "unmerge").status_code == 200
         list(working)
     assert [(team.bug(n)["count"], len(jobs_of(team, n))) for n in (a, b)] == [(9, 9), (1, 1)]
+
+
+def test_unmerging_gives_the_target_back_its_state_and_its_fix(each_team):
+    team = each_team
+    target, failing = team.hit("a")["bug_id"], team.hit("b", torch="2.14.1")["bug_id"]
+    team.recheck(target, "next", "2.14.1", "passes")
+    team.patch(target, state="fixed")
+    assert team.post(failing, "merge", into=f"#{target}").json()["fixed_in"] is None
+    team.hit("b", torch="2.14.1")
+    assert team.bug(target)["state"] == "regressed"
+    team.post(failing, "unmerge")
+    bug = team.bug(target)
+    assert (bug["state"], bug["fixed_in"]) == ("fixed", "2.14.1")
+    assert bug["history"][0]["text"].startswith("set it back to fixed")
+
+
+def test_unmerging_undoes_no_regression_of_the_targets_own_and_nobodys_decision(team):
+    own, decided, first, second = (team.hit(name)["bug_id"] for name in "abcd")
+    for target, failing, fingerprint in [(own, first, "c"), (decided, second, "d")]:
+        team.patch(target, state="fixed")
+        team.post(failing, "merge", into=target)
+        team.hit(fingerprint)
+    team.hit("a")
+    team.patch(decided, state="triaged")
+    for failing in (first, second):
+        team.post(failing, "unmerge")
+    assert [team.bug(n)["state"] for n in (own, decided)] == ["regressed", "triaged"]
+
+
+def test_a_merged_bug_leaves_the_queue_but_a_search_finds_it(team):
+    kept, copy = (team.hit(name)["bug_id"] for name in "ab")
+    team.patch(copy, notes="only on Tuesdays")
+    team.post(copy, "merge", into=kept)
+    assert team.queue() == [kept]
+    assert team.queue(q="tuesdays") == team.queue(q=f"#{copy}") == [copy]

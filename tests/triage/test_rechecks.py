@@ -4,7 +4,10 @@ import zipfile
 import pytest
 
 from tests.service.harness import REPRO, crash_report
+from tests.triage.team import Team
 from torchrepro_minify.contract.report import Report
+
+STEADY = crash_report().repro.model_dump()
 
 
 def results(bug):
@@ -109,3 +112,45 @@ def test_a_recheck_goes_to_every_live_runtime_of_the_bugs_device_with_the_repro(
     packed = zipfile.ZipFile(io.BytesIO(team.client.get(f"/api/v1/jobs/{jobs[0]['id']}/upload").content))
     assert packed.read("repro.py").decode() == REPRO
     assert Report.model_validate_json(packed.read("report.json")) == crash_report()
+
+
+def test_a_flaky_bug_is_fixed_only_by_more_passes_than_luck_would_give(each_team):
+    team = each_team
+    bug_id = team.hit(repro={**STEADY, "runs": 5, "failures": 3})["bug_id"]
+    assert team.bug(bug_id)["passes_needed"] == 5
+    fixes = [team.recheck(bug_id, "next", "2.14.1", "passes")["fixed_in"] for _ in range(5)]
+    assert fixes == [None, None, None, None, "2.14.1"]
+
+
+def test_a_bug_that_passes_where_it_has_failed_turns_out_flaky(team):
+    bug_id = team.hit()["bug_id"]
+    assert team.recheck(bug_id, "next", "2.14.1", "passes")["fixed_in"] == "2.14.1"
+    bug = team.recheck(bug_id, "default", "2.13.0+cpu", "passes")
+    assert (bug["fixed_in"], bug["passes_needed"] > 1) == (None, True)
+    assert (bug["runtimes"][0]["failures"], bug["runtimes"][0]["passes"]) == (1, 1)
+
+
+def test_no_number_of_passes_outweighs_a_failure_on_the_same_torch(team):
+    bug_id = team.hit()["bug_id"]
+    team.recheck(bug_id, "next", "2.14.1", "fails")
+    assert [team.recheck(bug_id, "next", "2.14.1", "passes")["fixed_in"] for _ in range(3)] == [None] * 3
+
+
+def test_no_recheck_changes_a_fix_that_a_person_typed_until_it_is_cleared(team):
+    bug_id = team.hit()["bug_id"]
+    team.patch(bug_id, fixed_in="2.15")
+    assert team.recheck(bug_id, "next", "2.14.1", "passes")["fixed_in"] == "2.15"
+    bug = team.recheck(bug_id, "nightly", "2.16.0", "fails")
+    assert (bug["fixed_in"], bug["fixed_in_by"]) == ("2.15", "first")
+    team.patch(bug_id, fixed_in=None)
+    bug = team.recheck(bug_id, "newest", "2.17.0", "passes")
+    assert (bug["fixed_in"], bug["fixed_in_by"]) == ("2.17.0", None)
+
+
+def test_the_runs_of_a_recheck_are_queued_all_or_none(make_harness):
+    team = Team(make_harness(max_queued=3))
+    bug_id = team.hit()["bug_id"]
+    team.harness.announce()
+    assert team.post(bug_id, "recheck", runs=4).status_code == 429
+    assert team.client.get("/api/v1/jobs?task=recheck").json()["items"] == []
+    assert len(team.post(bug_id, "recheck", runs=3).json()["items"]) == 3

@@ -13,7 +13,8 @@ def print_queue(bugs: Sequence[Json]) -> None:
 
     rows = [["BUG", "STATE", "VERDICT", "STAGE", "COUNT", "LAST SEEN", "ASSIGNEE", "TITLE"]]
     for bug in bugs:
-        facts = [bug["id"], bug["state"], bug["verdict"], bug["stage"], bug["count"], bug["last_seen"][:10]]
+        state = "merged" if bug["merged_into"] else bug["state"]
+        facts = [bug["id"], state, bug["verdict"], bug["stage"], bug["count"], bug["last_seen"][:10]]
         rows.append(
             [*(one_line(str(fact or "-"), 24) for fact in [*facts, bug["assignee"]]), one_line(bug["title"], 200)]
         )
@@ -33,6 +34,8 @@ def print_bug(bug: Json) -> None:
         "assignee": bug["assignee"],
         "upstream": bug["upstream_url"],
         "fixed in": bug["fixed_in"],
+        "flaky": f"a fix needs {needed} passes on one runtime" if (needed := bug.get("passes_needed", 1)) > 1 else None,
+        "version": bug.get("version") and str(bug["version"]),
         "merged": ", ".join(f"bug {other['id']}" for other in bug["merged"]),
     }
     for name, value in facts.items():

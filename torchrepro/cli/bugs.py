@@ -20,7 +20,16 @@ app = typer.Typer(help="Triage the service's bugs. Sends TORCHREPRO_TOKEN.", no_
 BUGS = "/api/v1/bugs"
 STATES = "new, triaged, reported, fixed, regressed or invalid."
 
-Number = Annotated[int, typer.Argument(metavar="BUG", help="The bug's number.")]
+
+def _number(text: str) -> int:
+    """With or without the # that the pages show."""
+    try:
+        return int(text.removeprefix("#"))
+    except ValueError:
+        raise typer.BadParameter("Give a bug's number, such as 6.") from None
+
+
+Number = Annotated[int, typer.Argument(metavar="BUG", parser=_number, help="The bug's number.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the API's JSON.")]
 
 
@@ -93,6 +102,9 @@ def set_fields(
     notes: Annotated[str | None, typer.Option(help="Text that replaces the notes.")] = None,
     title: Annotated[str | None, typer.Option(help="A better title.")] = None,
     fixed_in: Annotated[str | None, typer.Option(help="The first torch that has the fix.")] = None,
+    version: Annotated[
+        int | None, typer.Option(help="The version that `show` printed. Refuses to overwrite a later edit.")
+    ] = None,
     url: Url = None,
     as_json: Json = False,
 ) -> None:
@@ -103,13 +115,14 @@ def set_fields(
     if not change:
         fail("There is nothing to change.\nName a field, as in --state triaged or --assignee NAME.", BAD_INPUT)
     with _connected(url) as client:
-        _print(client.request("PATCH", f"{BUGS}/{bug}", json=change), as_json)
+        body = change if version is None else {**change, "version": version}
+        _print(client.request("PATCH", f"{BUGS}/{bug}", json=body), as_json)
 
 
 @app.command()
 def merge(
     bug: Number,
-    into: Annotated[int, typer.Option(metavar="BUG", help="The bug that will stand for both.")],
+    into: Annotated[int, typer.Option(metavar="BUG", parser=_number, help="The bug that will stand for both.")],
     url: Url = None,
     as_json: Json = False,
 ) -> None:
@@ -129,6 +142,7 @@ def unmerge(bug: Number, url: Url = None, as_json: Json = False) -> None:
 def recheck(
     bug: Number,
     runtime: Annotated[str | None, typer.Option(help="Default: every live runtime.", show_default=False)] = None,
+    runs: Annotated[int, typer.Option(min=1, help="On each runtime. A flaky bug needs several passes.")] = 1,
     wait: Annotated[bool, typer.Option(help="With --no-wait, print the jobs' ids and leave them to run.")] = True,
     url: Url = None,
 ) -> None:
@@ -136,7 +150,8 @@ def recheck(
     from torchrepro_minify.contract.report import RuntimeResult
 
     with _connected(url) as client:
-        queued = client.request("POST", f"{BUGS}/{bug}/recheck", json={"runtime": runtime})["items"]
+        wanted = {"runtime": runtime, **({"runs": runs} if runs > 1 else {})}
+        queued = client.request("POST", f"{BUGS}/{bug}/recheck", json=wanted)["items"]
         missing = False
         for job in queued:
             if not wait:

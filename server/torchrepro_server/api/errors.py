@@ -12,6 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from torchrepro_minify.contract.errors import BadInputError
+from torchrepro_server.api.refused_fields import refused_fields
 from torchrepro_server.store.bugs.edits import NoSuchBugError
 from torchrepro_server.store.jobs import ConflictError, QueueFullError
 
@@ -44,9 +45,7 @@ def as_api_error(error: Exception) -> ApiError:
         case BadInputError():
             return ApiError(409 if isinstance(error, ConflictError) else 422, error.cause, error.mend)
         case RequestValidationError():
-            causes = [
-                f"{'.'.join(map(str, item['loc'][1:] or item['loc']))}: {item['msg']}." for item in error.errors()
-            ]
+            causes = [f"{name}: {reason}." for name, reason in refused_fields(error).items()]
             return ApiError(422, " ".join(causes), SEE_DOCS)
         case HTTPException():
             return ApiError(error.status_code, f"{error.detail.rstrip('.')}.", SEE_DOCS, error.headers)
@@ -60,8 +59,9 @@ def as_api_error(error: Exception) -> ApiError:
 
 async def respond(request: Request, error: Exception) -> Response:
     refusal = as_api_error(error)
+    fields = {"fields": refused_fields(error)} if isinstance(error, RequestValidationError) else {}
     # ASCII JSON, since a cause may quote anything that a client sent: a lone surrogate, or a terminal code.
-    body = json.dumps({"cause": refusal.cause, "mend": refusal.mend}) + "\n"
+    body = json.dumps({"cause": refusal.cause, "mend": refusal.mend, **fields}) + "\n"
     return Response(body, refusal.status_code, refusal.headers, "application/json")
 
 

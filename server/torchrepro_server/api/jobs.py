@@ -123,9 +123,11 @@ def finish_job(service: ServiceDep, job_id: str) -> JobView:
 
 
 @router.post("/jobs/{job_id}/retry", status_code=202)
-def retry_job(response: Response, service: ServiceDep, caller: Caller, job: JobDep) -> JobView:
+def retry_job(
+    response: Response, service: ServiceDep, caller: Caller, job: JobDep, idempotency_key: IdempotencyKey = None
+) -> JobView:
     """Queue a new job with an ended job's upload and options. It always runs."""
-    again = submission.retry(service, caller, job)
+    again = submission.retry(service, caller, job, idempotency_key or None)
     response.headers["Location"] = _location(again)
     return _view(service, again.id)
 

@@ -4,21 +4,22 @@ import shlex
 from typing import get_args
 
 from fastapi import APIRouter, Response
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from torchrepro_minify.contract import options
 from torchrepro_minify.contract.events import Event
-from torchrepro_minify.contract.report import RuntimeResult, Verdict
+from torchrepro_minify.contract.report import Verdict
 from torchrepro_server.api.dependencies import JobDep, ServiceDep
 from torchrepro_server.api.models import view_job
+from torchrepro_server.pages import rechecks
 from torchrepro_server.pages.drawings.plots import size_plot
-from torchrepro_server.pages.previews import preview
 from torchrepro_server.pages.rendering import VisitorDep
 from torchrepro_server.service import Service
 from torchrepro_server.store import artifacts, events, jobs, workers
 from torchrepro_server.store.bugs import sightings
 from torchrepro_server.store.bugs.tables import Bug
 from torchrepro_server.store.database import now
+from torchrepro_server.store.previews import preview
 from torchrepro_server.store.tables import ENDED, Job, Status
 
 router = APIRouter()
@@ -96,9 +97,9 @@ def show_job(service: ServiceDep, visitor: VisitorDep, job: JobDep) -> Response:
         files=list(files.values()),
         repro=text_of("repro.py") if job.has_repro else None,
         issue=text_of("issue.md"),
-        recheck=_recheck_result(text_of("recheck.json")) if job.task == "recheck" else None,
+        recheck=rechecks.result_of(service.database, job) if job.task == "recheck" else None,
         steps=_step_seconds(this_attempt),
-        size_plot=None if job.reused_from else size_plot(this_attempt, report.original if report else None),
+        size_plot=None if job.reused_from else size_plot(this_attempt, report),
         log=[event for _, event in history if event.kind in ("step", "log", "error")][-MAX_LOG_LINES:],
     )
 
@@ -117,13 +118,6 @@ def _listing(service: Service, query: JobQuery, limit: int) -> dict[str, object]
     with service.database.read() as session:
         rows, following = jobs.page(session, wanted, query.cursor, limit)
     return {"query": query, "jobs": rows, "following": following, "busy": any(job.status not in ENDED for job in rows)}
-
-
-def _recheck_result(text: str | None) -> RuntimeResult | None:
-    try:
-        return RuntimeResult.model_validate_json(text or "")
-    except ValidationError:
-        return None
 
 
 def _step_seconds(history: list[Event]) -> dict[str, float]:

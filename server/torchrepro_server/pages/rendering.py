@@ -16,13 +16,14 @@ from pydantic import BaseModel, ValidationError
 
 from torchrepro_minify.contract.events import Step
 from torchrepro_minify.contract.report import Stage, Verdict
-from torchrepro_minify.draft import duplicate_search_url, form_url
-from torchrepro_minify.draft.fields import form_fields
+from torchrepro_minify.draft import duplicate_search_url, form_url, issue_title, readiness
+from torchrepro_minify.draft.fields import form_fields, may_quote_the_upload, warnings_of
 from torchrepro_minify.draft.text import gibibytes, plural, visible
 from torchrepro_server.api.auth import Caller, csrf_token
 from torchrepro_server.pages import formatting
 from torchrepro_server.pages.drawings import graph, plots
 from torchrepro_server.settings import describe_bytes
+from torchrepro_server.store.bugs.assignees import person
 from torchrepro_server.store.bugs.tables import State
 from torchrepro_server.store.tables import Status
 
@@ -61,6 +62,7 @@ _templates = Environment(
 _templates.filters.update(
     duration=formatting.duration,
     moment=formatting.moment,
+    person=person,
     place=formatting.place,
     python_lines=formatting.python_lines,
     sentence=formatting.sentence,
@@ -77,6 +79,11 @@ _templates.globals.update(
     duplicate_search_url=duplicate_search_url,
     form_fields=form_fields,
     form_url=form_url,
+    issue_title=issue_title,
+    may_quote_the_upload=may_quote_the_upload,
+    warnings_of=warnings_of,
+    MAKE_TRACE=readiness.MAKE_TRACE,
+    TRACE_LOG=readiness.TRACE_LOG,
     BOX_HEIGHT=graph.BOX_HEIGHT,
     STAGES=get_args(Stage),
     STATES=get_args(State),

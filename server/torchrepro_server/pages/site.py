@@ -27,4 +27,6 @@ async def _respond(request: Request, error: Exception) -> Response:
     if refusal.status_code == 401:
         here = request.url.path + (f"?{request.url.query}" if request.url.query else "")
         return RedirectResponse("/signin" if here == "/" else f"/signin?{urlencode({'next': here})}", 303)
+    if refusal.mend == errors.SEE_DOCS:
+        refusal = errors.ApiError(refusal.status_code, refusal.cause, "Check the address, or start again from a list.")
     return render("error.html", refusal.status_code, refusal=refusal)

@@ -25,6 +25,13 @@ def find(session: Session, job_id: str, name: str) -> Artifact | None:
     return session.get(Artifact, (job_id, name))
 
 
+def job_with_both(session: Session, blob_id: int, name: str) -> str | None:
+    """A job that has stored this blob, and an artifact of this name beside it."""
+    owners = select(Artifact.job_id).where(Artifact.blob_id == blob_id).correlate(None)
+    query = select(Artifact.job_id).where(col(Artifact.job_id).in_(owners), Artifact.name == name)
+    return session.exec(query.limit(1)).first()
+
+
 def read(database: Database, job_id: str, name: str) -> bytes | None:
     """A whole artifact. For one that may be large, use `blobs.stream`."""
     with database.read() as session:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from torchrepro_minify.contract.events import Event
-from torchrepro_minify.contract.report import Hang, Report, Size
+from torchrepro_minify.contract.report import Hang, Report
 from torchrepro_server.pages.drawings.scales import Scale, linear, logarithmic
 
 
@@ -32,12 +32,16 @@ class Plot:
     series: list[Series]
 
 
-def size_plot(events: Sequence[Event], original: Size | None = None) -> Plot | None:
+def size_plot(events: Sequence[Event], report: Report | None = None) -> Plot | None:
     """The best candidate's size against time. A size holds until the next one, so the lines are stairs."""
     # Explaining changes no size, and can take long enough to squeeze the search into a corner.
     events = list(takewhile(lambda event: event.step != "explain", events))
-    if original and any(event.kind == "best" for event in events):
+    if report and any(event.kind == "best" for event in events):
+        original, end = report.original, max(event.seconds for event in events)
         events.insert(0, Event(kind="progress", step="intake", seconds=0, ops=original.ops, lines=original.lines))
+        # The repro is the last candidate with its imports and its check, and the plot ends at what the page shows.
+        if repro := report.repro:
+            events.append(Event(kind="best", step="report", seconds=end, ops=repro.ops, lines=repro.lines))
     changes: dict[str, list[tuple[float, int]]] = {"ops": [], "lines": []}
     for event in events:
         for name, size in (("ops", event.ops), ("lines", event.lines)):

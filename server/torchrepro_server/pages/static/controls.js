@@ -52,7 +52,7 @@
     window.addEventListener("pageshow", showChoice);
     document.getElementById("unchoose").addEventListener("click", () => {
       picker.value = "";
-      showChoice();
+      picker.dispatchEvent(new Event("change", { bubbles: true }));
       picker.focus();
     });
     document.addEventListener("dragover", (event) => {
@@ -72,7 +72,7 @@
         : "";
       if (several) return;
       picker.files = files;
-      showChoice();
+      picker.dispatchEvent(new Event("change", { bubbles: true }));
     });
   }
 }

@@ -2,74 +2,107 @@
 // A refusal is shown inside the form, which keeps everything that was typed.
 "use strict";
 {
-  const CSRF_TOKEN = document.querySelector("meta[name=csrf-token]")?.content;
+  // A form with data-once makes one job, however often it is sent, until something in it is changed.
+  let keys = new WeakMap();
 
-  const edited = (field) =>
-    field.matches("select") ? !field.selectedOptions[0].defaultSelected : field.value !== field.defaultValue;
-
-  // Sending only what was edited leaves alone what a teammate has changed meanwhile.
-  function editsAsJson(form) {
-    const fields = [...form.elements].filter((field) => field.name && edited(field));
-    return JSON.stringify(Object.fromEntries(fields.map((field) => [field.name, field.value || null])));
+  function keyOf(form) {
+    if (!("once" in form.dataset)) return null;
+    if (!keys.has(form)) keys.set(form, crypto.getRandomValues(new Uint32Array(4)).join("-"));
+    return keys.get(form);
   }
 
-  function upload(form) {
+  // A browser that cannot read a file reports a broken connection, or sends as many bytes as the file used to have.
+  async function contentsOf(picker) {
+    const [file] = picker.files;
+    const bytes = await file.arrayBuffer().catch(() => null);
+    if (bytes?.byteLength === file.size) return new File([bytes], file.name);
+    picker.value = "";
+    picker.dispatchEvent(new Event("change", { bubbles: true }));
+    throw new Error(`${file.name} has changed or moved since you chose it. Choose it again.`);
+  }
+
+  async function upload(form) {
     const body = new FormData(form);
-    const [file] = form.querySelector("input[type=file]").files;
+    const picker = form.querySelector("input[type=file]");
+    const [file] = picker.files;
     if (file?.size > Number(form.dataset.maxBytes)) throw new Error(form.dataset.tooLarge);
-    if (file) body.set("script", file);
+    if (file) body.set("script", await contentsOf(picker));
     else if (!form.querySelector("textarea[name=script]").value.trim()) throw new Error("Choose a file or paste a script.");
     return body;
   }
 
-  // Unlike fetch, XMLHttpRequest tells how far an upload has come.
-  function send(form, body) {
-    return new Promise((resolve, reject) => {
-      const request = new XMLHttpRequest();
-      const meter = form.querySelector("progress");
-      request.open(...form.dataset.call.split(" "));
-      request.responseType = "json";
-      request.setRequestHeader("X-CSRF-Token", CSRF_TOKEN);
-      if (typeof body === "string") request.setRequestHeader("Content-Type", "application/json");
-      if (meter) {
-        request.upload.onprogress = ({ loaded, total }) => Object.assign(meter, { hidden: false, value: loaded / total });
-        request.onloadend = () => (meter.hidden = true);
-      }
-      request.onerror = () => reject(new Error("The service does not answer. Nothing here is lost: try again."));
-      request.onload = () => {
-        const { status, response } = request;
-        if (status < 300) resolve(response);
-        else reject(new Error(response?.cause ? `${response.cause} ${response.mend}` : `The answer was ${status}.`));
-      };
-      request.send(body);
-    });
+  async function isConfirmed(form) {
+    let question = form.dataset.confirm;
+    if (question?.includes("{bug}")) {
+      const bug = await callApi("GET", `/api/v1/bugs/${form.elements.into.value.replace(/\D/g, "")}`);
+      question = question.replace("{bug}", () => `bug ${bug.id} (${bug.merged_into ? "merged" : bug.state}): “${bug.title}”`);
+    }
+    return !question || confirm(question);
+  }
+
+  async function save(form, method, path) {
+    const change = changeOf(form);
+    try {
+      markSaved(form, change, await callApi(method, path, { body: JSON.stringify(change) }));
+    } catch (error) {
+      if (error.answer?.conflicts) rebase(form, change, error.answer);
+      throw error;
+    }
+  }
+
+  async function call(form) {
+    const [method, path] = form.dataset.call.split(" ");
+    if (form.querySelector("[data-version]")) return save(form, method, path);
+    const filled = [...new FormData(form)].filter(([, value]) => value);
+    const body = form.dataset.maxBytes ? await upload(form) : JSON.stringify(Object.fromEntries(filled));
+    return callApi(method, path, { body, key: keyOf(form), meter: form.querySelector("progress") });
+  }
+
+  // True when the browser is leaving the page.
+  async function submit(form) {
+    const { then } = form.dataset;
+    if (then && unsavedIn(document).length) throw new Error("Save or discard your changes under Triage first.");
+    if (!(await isConfirmed(form))) return false;
+    const answer = await call(form);
+    if (then) {
+      location.assign(then.replace("{id}", answer?.id));
+      return true;
+    }
+    await refreshPage();
+    const receipt = form.querySelector("[data-receipt]");
+    if (receipt && !unsavedIn(form).length) receipt.textContent = receipt.dataset.receipt;
+    return false;
   }
 
   document.addEventListener("submit", async (event) => {
     const form = event.target;
     if (!form.dataset.call) return;
     event.preventDefault();
-    if (form.ariaBusy === "true" || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
-    const problem = form.querySelector("[data-problem]") ?? document.getElementById("page-problem");
-    problem.textContent = "";
-    form.ariaBusy = "true";
+    if (form.hasAttribute("aria-busy")) return;
+    clearProblem(form);
+    form.setAttribute("aria-busy", "true");
     try {
-      const answer = await send(form, form.dataset.maxBytes ? upload(form) : editsAsJson(form));
-      if (form.dataset.then) {
-        location.assign(form.dataset.then.replace("{id}", answer?.id));
-      } else {
-        await refreshPage();
-        form.reset();
-        const receipt = form.querySelector("[data-receipt]");
-        if (receipt) receipt.textContent = receipt.dataset.receipt;
-      }
+      if (await submit(form)) return;
     } catch (error) {
-      problem.textContent = error.message;
-      problem.scrollIntoView({ block: "nearest" });
-    } finally {
-      form.ariaBusy = null;
+      showProblem(form, error);
     }
+    form.removeAttribute("aria-busy");
   });
 
+  // The second half of a double click would repeat the action, or hit the button that has taken its place.
+  document.addEventListener("click", (event) => {
+    if (event.detail > 1 && event.target.closest("form[data-call] button")) event.preventDefault();
+  });
+
+  for (const name of ["input", "change"]) document.addEventListener(name, ({ target }) => keys.delete(target.form));
   document.addEventListener("input", (event) => event.target.form?.querySelector("[data-receipt]")?.replaceChildren());
+  document.addEventListener("reset", ({ target }) => {
+    clearProblem(target);
+    refreshPage();
+  });
+  window.addEventListener("pageshow", ({ persisted }) => {
+    if (!persisted) return;
+    keys = new WeakMap();
+    for (const form of document.forms) form.removeAttribute("aria-busy");
+  });
 }

@@ -5,6 +5,8 @@
   const main = document.querySelector("main");
   const connection = document.getElementById("connection");
   const BROWSERS_OWN = "#connection, [data-keep], [data-copy], [data-problem], [data-receipt]";
+  const RETRY_SECONDS = 3;
+  const SETTLE_MS = 800;
   const served = new WeakMap();
 
   const sameKind = (old, fresh) => old.nodeName === fresh.nodeName && old.id === fresh.id;
@@ -16,9 +18,24 @@
       return;
     }
     if (old.matches(BROWSERS_OWN) || served.get(old) === fresh.outerHTML) return;
-    served.set(old, fresh.outerHTML);
+    if (old.matches(FIELDS)) return patchField(old, fresh);
+    // What a field should show depends on what is typed in it too.
+    if (!old.querySelector("[data-version]")) served.set(old, fresh.outerHTML);
+    patchElement(old, fresh);
+  }
+
+  function patchField(old, fresh) {
+    const typed = isEdited(old) ? old.value : null;
+    // It keeps the version that it was typed over, so that saving it tells of the other change.
+    if (typed !== null && servedValue(old) !== servedValue(fresh)) return;
+    patchElement(old, fresh);
+    const wanted = typed ?? servedValue(old);
+    if (old.value !== wanted) old.value = wanted;
+  }
+
+  function patchElement(old, fresh) {
     for (const { name } of [...old.attributes]) {
-      if (!["open", "aria-busy"].includes(name) && !fresh.hasAttribute(name)) old.removeAttribute(name);
+      if (!["open", "aria-busy", "aria-invalid"].includes(name) && !fresh.hasAttribute(name)) old.removeAttribute(name);
     }
     for (const { name, value } of fresh.attributes) {
       if (name !== "open" && old.getAttribute(name) !== value) old.setAttribute(name, value);
@@ -40,14 +57,23 @@
         next = match.nextSibling;
       } else {
         old.insertBefore(wanted, next);
+        holdBack(wanted);
       }
     }
     while (next) next = removed(next);
   }
 
+  // A button that has just appeared must not take a click that was meant for the one before it.
+  function holdBack(node) {
+    for (const button of node.querySelectorAll?.("form[data-call] button") ?? []) {
+      button.disabled = true;
+      setTimeout(() => (button.disabled = false), SETTLE_MS);
+    }
+  }
+
   function removed(node) {
     const after = node.nextSibling;
-    node.remove();
+    if (!unsavedIn(node).length) node.remove();
     return after;
   }
 
@@ -58,7 +84,10 @@
     const turn = ++latest;
     const response = await fetch(location.href, { cache: "no-store", headers: { Accept: "text/html" } });
     if (response.status >= 500) throw new Error(response.statusText);
-    if (!response.ok || response.redirected) return location.reload();
+    if (!response.ok || response.redirected) {
+      if (!editsIn(main).length) return location.reload();
+      throw new Refusal(response.redirected ? 401 : response.status);
+    }
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     if (turn !== latest) return;
     if (document.title !== page.title) document.getElementById("announcer").textContent = page.title;
@@ -66,19 +95,28 @@
     patch(main, page.querySelector("main"));
   }
 
-  function schedule() {
+  function schedule(seconds = main.dataset.refresh) {
     clearTimeout(timer);
-    if (main.dataset.refresh) timer = setTimeout(refreshPage, 1000 * (document.hidden ? 30 : main.dataset.refresh));
+    if (seconds) timer = setTimeout(refreshPage, 1000 * (document.hidden ? 30 : seconds));
+  }
+
+  function whyNot({ status }) {
+    if (status === 401) return signInAgain(". This page will catch up, and keeps what you typed.");
+    if (status) return ["What this page shows has been deleted. Copy what you typed before you leave."];
+    return ["The service does not answer. This page will catch up when it is back."];
   }
 
   window.refreshPage = async () => {
     try {
       await refresh();
-      connection.textContent = "";
-    } catch {
-      connection.textContent = "The service does not answer. This page will catch up when it is back.";
+      connection.replaceChildren();
+      schedule();
+    } catch (error) {
+      const notice = element("p");
+      notice.append(...whyNot(error));
+      if (notice.textContent !== connection.textContent) connection.replaceChildren(...notice.childNodes);
+      schedule(RETRY_SECONDS);
     }
-    schedule();
   };
 
   document.addEventListener("visibilitychange", () => {

@@ -3,7 +3,7 @@
 from sqlalchemy import func
 from sqlmodel import Session, col, select
 
-from torchrepro_server.store.bugs.tables import Bug, Sighting
+from torchrepro_server.store.bugs.tables import Bug, BugResult, Sighting
 from torchrepro_server.store.database import take_lock
 
 
@@ -32,6 +32,12 @@ def member_ids(session: Session, bug_id: int) -> list[int]:
 
 def merged_into(session: Session, bug: Bug) -> list[Bug]:
     return list(session.exec(select(Bug).where(Bug.merged_into == bug.id).order_by(col(Bug.id))))
+
+
+def results(session: Session, bug: Bug) -> list[BugResult]:
+    """The oldest first."""
+    query = select(BugResult).where(col(BugResult.bug_id).in_(member_ids(session, bug.id)))
+    return list(session.exec(query.order_by(col(BugResult.checked_at))))
 
 
 def recount(session: Session, bug: Bug) -> None:

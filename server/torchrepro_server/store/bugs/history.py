@@ -8,11 +8,13 @@ from torchrepro_server.store.database import now
 ANNOUNCED: frozenset[Action] = frozenset({"opened", "regressed"})
 
 
-def record(session: Session, bug: Bug, actor: str, action: Action, text: str) -> None:
+def record(session: Session, bug: Bug, actor: str, action: Action, text: str, previous: str | None = None) -> None:
     """The announcement is stored by the transaction that causes it, so neither exists without the other."""
     moment = now(session)
     due = moment if action in ANNOUNCED else None
-    session.add(BugEvent(bug_id=bug.id, at=moment, actor=actor, action=action, text=text, announce_at=due))
+    session.add(
+        BugEvent(bug_id=bug.id, at=moment, actor=actor, action=action, text=text, previous=previous, announce_at=due)
+    )
 
 
 def latest(session: Session, bug: Bug, limit: int = 200) -> list[BugEvent]:

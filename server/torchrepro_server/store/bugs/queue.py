@@ -10,6 +10,7 @@ from sqlmodel import Session, col, select
 
 from torchrepro_minify.contract.errors import BadInputError
 from torchrepro_minify.contract.report import Stage, Verdict
+from torchrepro_server.store.bugs import assignees
 from torchrepro_server.store.bugs.tables import Bug, State
 from torchrepro_server.store.jobs import EPOCH, MICROSECOND
 from torchrepro_server.store.tables import Job
@@ -40,7 +41,7 @@ class BugQuery(BaseModel):
 def page(session: Session, wanted: BugQuery) -> tuple[list[Bug], str | None]:
     keys: dict[Sort, Any] = {"priority": case(_PRIORITY, value=Bug.state), "count": Bug.count, "recent": Bug.id * 0}
     key, seen, number = keys[wanted.sort], col(Bug.last_seen), col(Bug.id)
-    query = select(Bug, key).where(*_conditions(wanted))
+    query = select(Bug, key).where(*_conditions(session, wanted))
     if wanted.state:
         query = query.where(Bug.state == wanted.state)
     if wanted.cursor:
@@ -57,22 +58,20 @@ def page(session: Session, wanted: BugQuery) -> tuple[list[Bug], str | None]:
 
 def count_by_state(session: Session, wanted: BugQuery) -> dict[str, int]:
     """How many bugs each state would show with the other filters as they are."""
-    query = select(col(Bug.state), func.count()).where(*_conditions(wanted)).group_by(col(Bug.state))
+    query = select(col(Bug.state), func.count()).where(*_conditions(session, wanted)).group_by(col(Bug.state))
     return dict.fromkeys(get_args(State), 0) | dict(session.exec(query).all())
 
 
-def assignees(session: Session) -> list[str]:
-    return sorted(name for name in session.exec(select(Bug.assignee).distinct()) if name)
-
-
-def _conditions(wanted: BugQuery) -> list[ColumnElement[bool]]:
-    conditions: list[ColumnElement[bool]] = [col(Bug.merged_into).is_(None)]
+def _conditions(session: Session, wanted: BugQuery) -> list[ColumnElement[bool]]:
+    conditions: list[ColumnElement[bool]] = [] if (wanted.q or "").split() else [col(Bug.merged_into).is_(None)]
     if wanted.verdict:
         conditions.append(col(Bug.verdict) == wanted.verdict)
     if wanted.stage:
         conditions.append(col(Bug.stage) == wanted.stage)
-    if wanted.assignee:
-        conditions.append(col(Bug.assignee) == (None if wanted.assignee == NOBODY else wanted.assignee))
+    if wanted.assignee == NOBODY:
+        conditions.append(col(Bug.assignee).is_(None))
+    elif wanted.assignee:
+        conditions.append(col(Bug.assignee).in_(assignees.spellings(session, wanted.assignee)))
     return conditions + [_mentions(word) for word in (wanted.q or "").split()]
 
 

@@ -1,5 +1,7 @@
 """A job joins the bug that has its fingerprint."""
 
+from typing import Any
+
 from sqlmodel import Session, select
 
 from torchrepro_minify.contract.report import Report, RuntimeResult
@@ -32,14 +34,22 @@ def own_bug(session: Session, job: Job) -> Bug | None:
 
 
 def _open(session: Session, job: Job, report: Report, fingerprint: str) -> Bug:
-    # The uploader's title describes one script; the bug is named for the fault.
-    bug = Bug(
-        fingerprint=fingerprint, title=issue_title(report.model_copy(update={"title": ""})), verdict=report.verdict
-    )
+    bug = Bug(fingerprint=fingerprint, title=_name(report), verdict=report.verdict)
+    bug.report, bug.best_job_id = _kept(report), job.id
     session.add(bug)
     session.flush()
     history.record(session, bug, job.submitter, "opened", "uploaded the first script that shows it")
     return bug
+
+
+def _name(report: Report) -> str:
+    """The uploader's title describes one script; the bug is named for the fault."""
+    return issue_title(report.model_copy(update={"title": ""}))
+
+
+def _kept(report: Report) -> dict[str, Any]:
+    """Excerpts are the uploader's own source, which must go when the job does."""
+    return report.model_dump(mode="json", exclude={"excerpts"})
 
 
 def _count(session: Session, bug: Bug, job: Job, report: Report) -> None:
@@ -56,16 +66,18 @@ def _count(session: Session, bug: Bug, job: Job, report: Report) -> None:
 
 
 def _keep_the_best(session: Session, bug: Bug, job: Job, report: Report) -> None:
-    better = not bug.report or _merit(report) > _merit(bug.parsed_report()) or bug.best_job_id == job.id
+    better = _merit(report) > _merit(bug.parsed_report()) or bug.best_job_id == job.id
     if better:
-        # Excerpts are the uploader's own source, which must go when the job does.
-        bug.report = report.model_dump(mode="json", exclude={"excerpts"})
+        bug.report = _kept(report)
         bug.verdict, bug.stage, bug.blame, bug.summary = report.verdict, report.stage, report.blame, report.summary
         bug.best_job_id, bug.device = job.id, job.device
         bug.repro_id = _blob_id(session, job, "repro.py") if job.has_repro else None
     # A draft with the ablation in it is worth more than one with a slightly shorter repro.
-    if (better or report.explained) if bug.explanation is None else (better and report.explained):
-        bug.issue_id = _blob_id(session, job, "issue.md") or bug.issue_id
+    if (better or report.explained) if bug.needs_explaining else (better and report.explained):
+        draft_id = _blob_id(session, job, "issue.md")
+        if draft_id and not bug.renamed:
+            bug.revise(title=_name(report))
+        bug.issue_id = draft_id or bug.issue_id
         if report.explained:
             bug.keep_explanation(report)
 

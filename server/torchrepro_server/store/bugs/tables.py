@@ -33,6 +33,14 @@ class Bug(SQLModel, table=True):
     notes: str = Field(default="", sa_type=SafeText)
     fixed_in: str | None = Field(default=None, sa_type=SafeText)
 
+    version: int = Field(default=1, description="Grows with each change of the six fields above.")
+    field_versions: dict[str, int] = Field(default_factory=dict, sa_type=JSON, description="When each last changed.")
+    renamed: bool = Field(default=False, description="Until a person does that, the title follows the draft's repro.")
+    fixed_in_by: str | None = Field(default=None, sa_type=SafeText, description="Who typed it. Null if inferred.")
+    regression: dict[str, Any] | None = Field(
+        default=None, sa_type=JSON, description="The `line` of torch that was crossed, and `by` which bugs' failures."
+    )
+
     count: int = Field(default=0, description="Sightings, with those of the bugs that were merged into it.")
     first_seen: datetime = Field(default_factory=utc_now)
     last_seen: datetime = Field(default_factory=utc_now)
@@ -48,6 +56,23 @@ class Bug(SQLModel, table=True):
     repro_id: int | None = Field(default=None, foreign_key="blob.id", index=True)
     issue_id: int | None = Field(default=None, foreign_key="blob.id", index=True)
     explanation: dict[str, Any] | None = Field(default=None, sa_type=JSON)
+    wants_new_draft: bool = Field(default=False, description="The first release's drafts quote the upload.")
+
+    def revise(self, **values: str | None) -> None:
+        """The only way to set a field that people edit, so that each edit can be told of the one before it."""
+        if changed := [name for name, value in values.items() if value != getattr(self, name)]:
+            self.version += 1
+            self.field_versions = self.field_versions | dict.fromkeys(changed, self.version)
+            for name in changed:
+                setattr(self, name, values[name])
+
+    @property
+    def needs_explaining(self) -> bool:
+        return self.explanation is None or self.wants_new_draft
+
+    def titled_report(self) -> Report:
+        """For its draft. The stored one is shared with the job that wrote it, and is retitled as it is read."""
+        return self.parsed_report().model_copy(update={"title": self.title})
 
     def parsed_report(self) -> Report:
         return self.explain(Report.model_validate(self.report))
@@ -60,6 +85,7 @@ class Bug(SQLModel, table=True):
 
     def keep_explanation(self, report: Report) -> None:
         self.explanation = report.model_dump(mode="json", include=set(_EXPLANATION))
+        self.wants_new_draft = False
 
 
 class Sighting(SQLModel, table=True):
@@ -82,6 +108,8 @@ class BugResult(SQLModel, table=True):
     detail: str = Field(sa_type=SafeText)
     job_id: str = Field(sa_type=SafeText)
     checked_at: datetime
+    failures: int = 0
+    passes: int = 0
 
 
 class BugEvent(SQLModel, table=True):
@@ -95,4 +123,5 @@ class BugEvent(SQLModel, table=True):
     actor: str = Field(sa_type=SafeText)
     action: Action = Field(sa_type=SafeText)
     text: str = Field(sa_type=SafeText)
+    previous: str | None = Field(default=None, sa_type=SafeText, description="The notes that an edit replaced.")
     announce_at: datetime | None = Field(default=None, index=True)

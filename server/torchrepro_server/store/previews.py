@@ -1,4 +1,4 @@
-"""Stored files as a page shows them."""
+"""Stored files that are small enough to handle as text."""
 
 from torchrepro_server.store import blobs
 from torchrepro_server.store.database import Database

@@ -1,0 +1,84 @@
+"""Bugs that were stored at migration 0003."""
+
+import json
+from datetime import UTC, datetime
+
+import pytest
+import sqlalchemy as sa
+from alembic import command
+
+from tests.service.harness import crash_report
+from tests.triage.team import Team
+from torchrepro_server.settings import Settings
+from torchrepro_server.store import schema
+from torchrepro_server.store.database import Database
+
+THEN = datetime(2026, 1, 1, tzinfo=UTC)
+ERROR = {"type": "IndexError", "message": "size 3"}
+
+
+def stored_bug(number, **fields):
+    report = json.loads(crash_report(fingerprint=f"old{number}", error=ERROR).model_dump_json())
+    del report["repro"]["error"], report["repro"]["accuracy"]
+    return {
+        "fingerprint": f"old{number}",
+        "title": "An old title",
+        "state": "triaged",
+        "notes": "Old notes",
+        "count": 1,
+        "first_seen": THEN,
+        "last_seen": THEN,
+        "verdict": "crash",
+        "summary": report["summary"],
+        "device": "cpu",
+        "report": report,
+        "explanation": {"explained": True},
+        "issue_id": 1,
+        "repro_id": 1,
+        **fields,
+    }
+
+
+def stored_result(number, runtime, torch, result):
+    facts = {"bug_id": number, "runtime": runtime, "torch": torch, "result": result}
+    return {**facts, "detail": "", "job_id": "gone", "checked_at": THEN}
+
+
+@pytest.fixture
+def upgraded(make_harness, database_url):
+    """A person typed the title and the fix of bug 1. Those of bug 2 came from its jobs."""
+    edits = ["set the title to An old title", "set the version with the fix to 2.15"]
+    rows = {
+        "blob": [{"digest": "0" * 64, "size": 0, "touched_at": THEN}],
+        "bug": [stored_bug(1, fixed_in="2.15", assignee="Ada"), stored_bug(2, fixed_in="2.14.1", assignee="ada")],
+        "bug_event": [{"bug_id": 1, "at": THEN, "actor": "Ada", "action": "changed", "text": text} for text in edits],
+        "bug_result": [stored_result(2, "default", "2.13.0", "fails"), stored_result(2, "next", "2.14.1", "passes")],
+    }
+    database = Database(Settings(database_url=database_url))
+    with database.engine.begin() as connection:
+        command.upgrade(schema.alembic_config(connection), "0003")
+        for name, values in rows.items():
+            connection.execute(sa.Table(name, sa.MetaData(), autoload_with=connection).insert(), values)
+    database.close()
+    return Team(make_harness(database_url=database_url))
+
+
+def test_what_people_typed_stays_theirs_and_the_rest_follows_new_jobs(upgraded):
+    team = upgraded
+    assert [team.bug(n)["fixed_in_by"] for n in (1, 2)] == ["Ada", None]
+    assert team.queue(assignee="ADA") == [2, 1]
+    assert team.client.get("/bugs/1").status_code == 200
+    assert team.patch(1, notes="New notes", version=1).json()["history"][0]["previous"] == "Old notes"
+    assert [team.recheck(n, "next", "2.14.1", "passes")["fixed_in"] for n in (1, 2)] == ["2.15", "2.14.1"]
+
+
+def test_an_old_draft_is_replaced_by_that_of_the_next_job(upgraded):
+    harness = upgraded.harness
+    for number in (1, 2):
+        attempt = harness.claim(harness.upload())
+        found = crash_report(fingerprint=f"old{number}", error=ERROR)
+        assert harness.publish(attempt, found) is False
+        harness.publish(attempt, found.model_copy(update={"explained": True}), {"issue.md": "# Its own\n\nNew"})
+    drafts = [upgraded.file(number, "issue.md") for number in (1, 2)]
+    assert drafts == ["# An old title\n\nNew", "# [inductor] IndexError\n\nNew"]
+    assert harness.publish(harness.claim(harness.upload()), crash_report(fingerprint="old1")) is True
