@@ -4,20 +4,13 @@ import re
 
 from playwright.sync_api import expect
 
+from tests.pages.driving import answer_next_question, button, new_bug, publishing
 from tests.service.deployment import stand_in
 from tests.triage.reports import HOSTILE, REPRO, hostile_report, report
 
 
-def publishing(found, code=REPRO):
-    return f"publish({code!r}, **{found.model_dump(mode='json')!r})\n"
-
-
 def clipboard(page):
     return page.evaluate("navigator.clipboard.readText()")
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 def test_sign_in_upload_watch_copy_and_triage(page, served):
@@ -77,6 +70,7 @@ def test_sign_in_upload_watch_copy_and_triage(page, served):
     expect(page.get_by_label("State")).to_have_value("regressed")
     expect(page.get_by_label("Notes")).to_have_value("Not saved yet")
 
+    button(page, "Discard").click()
     button(page, "Sign out").click()
     expect(page.get_by_label("Access token")).to_be_visible()
     page.goto("/bugs")
@@ -114,17 +108,25 @@ def test_a_dropped_file_waits_its_turn_and_can_be_cancelled_and_deleted(signed_i
     expect(page.get_by_text("The job was cancelled.")).to_be_visible()
     served.client.post(f"/api/v1/jobs/{blocker}/cancel")
 
-    page.once("dialog", lambda dialog: dialog.accept())
+    answer_next_question(page, yes=True)
     button(page, "Delete").click()
     expect(page).to_have_url(f"{served.url}/jobs")
     assert served.client.get(f"/api/v1/jobs/{job_id}").status_code == 404
 
 
-def test_merge_and_unmerge(signed_in, served):
-    page = signed_in
-    kept, copy = (served.finish(publishing(report(fingerprint=name)))["bug_id"] for name in ("kept", "copy"))
+def test_a_merge_takes_a_number_as_it_is_shown_asks_first_and_can_be_undone(signed_in, served):
+    page, kept, copy = signed_in, new_bug(served, "kept"), new_bug(served, "copy")
+    served.client.patch(f"/api/v1/bugs/{kept}", json={"title": "The one to keep"})
     page.goto(f"/bugs/{copy}")
-    page.get_by_label("Merge this bug into number").fill(str(kept))
+    page.get_by_label("Merge this bug into number").fill(f"#{kept}")
+    asked = answer_next_question(page, yes=False)
+    with page.expect_event("dialog"):
+        button(page, "Merge").click()
+    expect(page.locator("#merge")).not_to_have_attribute("aria-busy", "true")
+    assert f"into bug {kept} (new): “The one to keep”" in asked[0]
+    assert served.client.get(f"/api/v1/bugs/{copy}").json()["merged_into"] is None
+
+    answer_next_question(page, yes=True)
     button(page, "Merge").click()
     page.wait_for_url(f"**/bugs/{kept}")
     expect(page.locator("#labels")).to_contain_text("Seen 2 times")

@@ -1,36 +1,8 @@
 import re
-from html.parser import HTMLParser
 
+from tests.pages.reading import visit
 from tests.triage.reports import HOSTILE, REPRO, VERDICTS, hostile_report, report
 from torchrepro_minify.contract.events import Event
-
-
-class Document(HTMLParser):
-    def __init__(self, source):
-        super().__init__()
-        self.text, self.elements = "", []
-        self.feed(source)
-        self.words = " ".join(self.text.split())
-
-    def handle_starttag(self, tag, attributes):
-        self.elements.append((tag, dict(attributes)))
-
-    def handle_data(self, data):
-        self.text += data
-
-    def values(self, name):
-        return [attributes[name] for _, attributes in self.elements if name in attributes]
-
-
-def visit(api, path, status=200):
-    response = api.client.get(path, headers={"Accept": "text/html"})
-    assert response.status_code == status, response.text
-    assert "default-src 'none'; script-src 'self'; style-src 'self'" in response.headers["content-security-policy"]
-    assert "\x1b" not in response.text
-    document = Document(response.text)
-    assert len(document.values("id")) == len(set(document.values("id")))
-    return document
-
 
 SHOWN = {
     "crash": ["in realize", "aot_eager_decomp_partition", "lowerings", "pattern_matcher", "train.py:77", "5 times"],

@@ -1,0 +1,108 @@
+"""The upload form and a job's buttons in Chromium, with slips of the hand."""
+
+from playwright.sync_api import expect
+
+from tests.pages.driving import answer_next_question, button, excuse
+from tests.service.deployment import stand_in
+
+
+def job_count(served):
+    return len(served.client.get("/api/v1/jobs").json()["items"])
+
+
+def refusal(page):
+    return page.locator("#upload [role=alert]")
+
+
+def test_a_double_click_on_upload_or_on_run_again_makes_one_job(signed_in, served):
+    page, before = signed_in, job_count(served)
+    page.get_by_label("Or paste a script").fill(stand_in())
+    button(page, "Find and minify").dblclick()
+    page.wait_for_url("**/jobs/*")
+    button(page, "Run again").dblclick()
+    expect(page.locator("#details")).to_contain_text("Retry of")
+    assert job_count(served) == before + 2
+
+
+def test_sending_again_after_a_lost_answer_makes_no_second_job(signed_in, served, problems):
+    def lose_the_answer(route):
+        route.fetch()
+        route.abort()
+
+    page, first = signed_in, served.finish()["id"]
+    before = job_count(served)
+    page.goto(f"/jobs/{first}")
+    page.route("**/retry", lose_the_answer, times=1)
+    button(page, "Run again").click()
+    expect(page.locator("#page-problem")).to_contain_text("does not answer")
+    button(page, "Run again").click()
+    expect(page.locator("#details")).to_contain_text("Retry of")
+    assert job_count(served) == before + 1
+    excuse(problems, "ERR_FAILED")
+
+
+def test_cancel_asks_first_and_its_second_click_hits_nothing_else(signed_in, served):
+    page, job_id = signed_in, served.submit("emit('best', ops=4, lines=3, text='candidate()')\nlinger()")
+    served.await_lingering(job_id)
+    page.goto(f"/jobs/{job_id}")
+    asked = answer_next_question(page, yes=False)
+    button(page, "Cancel").click()
+    assert "“Stop and keep the best” verifies" in asked[0]
+    assert served.job(job_id)["status"] == "running"
+
+    before, place = job_count(served), button(page, "Cancel").bounding_box()
+    answer_next_question(page, yes=True)
+    button(page, "Cancel").click()
+    expect(button(page, "Run again")).to_be_enabled()
+    asked = answer_next_question(page, yes=False)
+    page.mouse.move(place["x"] + place["width"] / 2, place["y"] + place["height"] / 2)
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    assert page.locator("form[aria-busy]").count() == 0
+    expect(page.locator("#best")).to_contain_text("Last candidate")
+    assert (asked, job_count(served)) == ([], before)
+
+
+def test_a_file_that_changed_after_it_was_chosen_is_named(signed_in, tmp_path):
+    page, script = signed_in, tmp_path / "train.py"
+    script.write_text("x = 1\n")
+    page.locator("#script-file").set_input_files(script)
+    script.write_text(stand_in())
+    button(page, "Find and minify").click()
+    expect(refusal(page)).to_have_text("train.py has changed or moved since you chose it. Choose it again.")
+    page.locator("#script-file").set_input_files(script)
+    button(page, "Find and minify").click()
+    expect(page.locator(".crumbs")).to_contain_text("Jobs")
+
+
+def test_the_upload_goes_through_after_signing_in_from_another_tab(signed_in, served):
+    page = signed_in
+    page.get_by_label("Or paste a script").fill(stand_in("# typed before"))
+    page.context.clear_cookies()
+    page.context.new_page().goto(f"/signin?token={served.token}")
+    button(page, "Find and minify").click()
+    page.wait_for_url("**/jobs/*")
+    assert "typed before" in served.client.get(f"/api/v1/jobs/{page.url.rpartition('/')[2]}/upload").text
+
+
+def test_a_bad_option_under_the_closed_summary_is_shown_by_its_label(signed_in, problems):
+    page, options = signed_in, signed_in.get_by_text("Options", exact=True)
+    page.get_by_label("Or paste a script").fill(stand_in())
+    options.click()
+    for label, value, told in [("Budget", "0", "Budget: "), ("Variables", "SEED", "The “Variables” entry")]:
+        page.get_by_label(label).fill(value)
+        options.click()
+        button(page, "Find and minify").click()
+        expect(refusal(page)).to_contain_text(told)
+        expect(page.get_by_label(label)).to_be_visible()
+        page.get_by_label(label).clear()
+    excuse(problems, "422")
+
+
+def test_each_syntax_error_has_a_line_of_its_own(signed_in, problems):
+    signed_in.get_by_label("Or paste a script").fill("x = = 1\ny = 2\nz = = 3\n")
+    button(signed_in, "Find and minify").click()
+    expect(refusal(signed_in)).to_contain_text("2 syntax errors")
+    lines = refusal(signed_in).inner_text().split("\n")
+    assert [("line 1:" in line, "line 3:" in line) for line in lines[1:3]] == [(True, False), (False, True)]
+    excuse(problems, "422")
