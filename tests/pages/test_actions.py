@@ -1,5 +1,7 @@
 """The upload form and a job's buttons in Chromium, with slips of the hand."""
 
+import os
+
 from playwright.sync_api import expect
 
 from tests.pages.driving import answer_next_question, button, excuse
@@ -63,21 +65,25 @@ def test_cancel_asks_first_and_its_second_click_hits_nothing_else(signed_in, ser
     assert (asked, job_count(served)) == ([], before)
 
 
-def test_a_file_that_changed_after_it_was_chosen_is_named(signed_in, tmp_path):
+def test_a_file_that_changed_after_it_was_chosen_is_named(signed_in, tmp_path, problems):
     page, script = signed_in, tmp_path / "train.py"
-    script.write_text("x = 1\n")
+    script.write_text("x = = 1\n")
+    os.utime(script, (1e9, 1e9))
     page.locator("#script-file").set_input_files(script)
+    button(page, "Find and minify").click()
+    expect(refusal(page)).to_contain_text("a syntax error")
     script.write_text(stand_in())
     button(page, "Find and minify").click()
     expect(refusal(page)).to_have_text("train.py has changed or moved since you chose it. Choose it again.")
     page.locator("#script-file").set_input_files(script)
     button(page, "Find and minify").click()
-    expect(page.locator(".crumbs")).to_contain_text("Jobs")
+    page.wait_for_url("**/jobs/*")
+    excuse(problems, "422")
 
 
 def test_the_upload_goes_through_after_signing_in_from_another_tab(signed_in, served):
     page = signed_in
-    page.get_by_label("Or paste a script").fill(stand_in("# typed before"))
+    page.get_by_label("Or paste a script").fill(stand_in("print('typed before')"))
     page.context.clear_cookies()
     page.context.new_page().goto(f"/signin?token={served.token}")
     button(page, "Find and minify").click()

@@ -96,7 +96,7 @@ def test_the_page_gives_one_count_of_the_repros_lines_and_warns_of_the_bundle(ap
     page = visit(api, f"/jobs/{attempt.job.id}")
     counts = re.findall(r"(\d+) lines of code|Lines of code ?(?:140 → )?(\d+)", page.words)
     assert ["".join(count) for count in counts] == ["9", "9", "9"]
-    assert "6 lines" not in page.words
+    assert any(label.endswith("lines from 140 to 9") for label in page.values("aria-label"))
     assert "bundle.zip holds your whole upload" in page.words
 
 
