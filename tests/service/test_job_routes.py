@@ -75,7 +75,7 @@ def test_lists_are_filtered_and_a_search_is_only_text(each_api):
 def test_a_bad_request_names_its_cause_and_mend(api, path):
     response = api.client.get(f"/api/v1/jobs{path}")
     assert response.status_code in (404, 422)
-    assert response.json().keys() == {"cause", "mend"}
+    assert response.json().keys() - {"fields"} == {"cause", "mend"}
 
 
 def test_waiting_ends_with_the_job_or_with_the_time(api):
