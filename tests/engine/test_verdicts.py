@@ -245,6 +245,11 @@ def test_slow_compiled_code_is_timed_beside_eager(engine):
     assert report.verdict == "slow"
 
 
+def test_a_call_that_recompiles_when_it_is_repeated_is_not_slow(engine):
+    source = CALL.replace("return x.sin()", "seen.append(len(seen))\n    return x.sin() + len(seen)")
+    assert engine.diagnose(source + "seen = []\nfn(torch.ones(3))").verdict == "healthy"
+
+
 @pytest.mark.parametrize("limit", [None, 2**30])
 def test_memory_is_held_against_eagers_and_against_the_limit(engine, limit):
     greedy = "return (torch.ones(2**28 + 2**27), __import__('time').sleep(0.5), args[0].erf())[2]"

@@ -3,7 +3,7 @@
 from torchrepro_minify.contract.report import Error, Report
 from torchrepro_minify.draft import observed
 from torchrepro_minify.draft.markdown import code, prose
-from torchrepro_minify.draft.title import error_name
+from torchrepro_minify.draft.title import TOOLS, error_name
 
 _FAULT_AND_EXPECTED = {
     "crash": ("works in eager, and fails", "The compiled call runs, as the eager one does."),
@@ -13,7 +13,15 @@ _FAULT_AND_EXPECTED = {
     "recompile": ("is compiled again and again", "The function compiles once or twice, and is then reused."),
     "slow": ("is slower than in eager", "After warm-up, the compiled call is no slower than eager."),
 }
-_STAGES = {"dynamo": "Dynamo", "aot_autograd": "AOTAutograd", "inductor": "Inductor"}
+_STAGES = {
+    "dynamo": "Dynamo",
+    "aot_autograd": "AOTAutograd",
+    "inductor": "Inductor",
+    "export": "`torch.export.export`",
+    "decompose": "`run_decompositions`",
+    "serialize": "`save` and `load`",
+    "aoti": "AOTInductor",
+}
 _CHANNELS = {
     None: "The result differs",
     "value": "The output differs",
@@ -21,7 +29,10 @@ _CHANNELS = {
     "shape": "The output's shape differs",
     "gradient": "A gradient differs",
     "mutation": "An input that is updated in place differs",
-    "state": "The Python state after the call differs",
+    "aliasing": "Which tensors share memory differs",
+    "type": "The output's type differs",
+    "state": "The state after the call differs",
+    "error": "Whether it raises differs",
 }
 _FAR_BEYOND_NOISE = 30
 
@@ -30,14 +41,18 @@ def introduction(report: Report) -> list[str]:
     """In place of the report's summary, which names the user's files and functions."""
     if report.verdict not in _FAULT_AND_EXPECTED:
         return []
-    stage = f" The first stage that shows it is {_STAGES[report.stage]}." if report.stage else ""
-    return [f"This script {_FAULT_AND_EXPECTED[report.verdict][0]} under `torch.compile`.{stage}"]
+    first = report.stage or report.frontend_stage
+    stage = f" The first stage that shows it is {_STAGES[first]}." if first else ""
+    return [f"This script {_FAULT_AND_EXPECTED[report.verdict][0]} under `{TOOLS[report.frontend]}`.{stage}"]
 
 
 def expected_and_actual(report: Report) -> list[str]:
     if report.verdict not in _FAULT_AND_EXPECTED:
         return []
-    return [f"**Expected:** {_FAULT_AND_EXPECTED[report.verdict][1]}", f"**Actual:** {_actual(report)}"]
+    expected = _FAULT_AND_EXPECTED[report.verdict][1]
+    if report.frontend != "compile":
+        expected = expected.replace("compiled call", "exported program").replace("eager one", "module")
+    return [f"**Expected:** {expected}", f"**Actual:** {_actual(report)}"]
 
 
 def _actual(report: Report) -> str:

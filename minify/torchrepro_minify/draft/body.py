@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from pydantic import JsonValue
 
-from torchrepro_minify.contract.report import Report
+from torchrepro_minify.contract.report import Ablation, Report
 from torchrepro_minify.draft import readiness
 from torchrepro_minify.draft.behaviour import expected_and_actual, introduction
 from torchrepro_minify.draft.fields import DESCRIPTION, FOOTER, LOGS, VERSIONS
@@ -53,6 +53,7 @@ def draft_issue(
 def _scrubbed(report: Report, scrub: Scrubber) -> Report:
     """Scrub before any text is escaped or cut short, which could leave half a name unrecognised."""
     fixed = {"verdict", "stage", "blame", "route", "channel", "result", "setting", "kind", "phase"}
+    fixed |= {"frontend", "frontend_stage", "aspect"}
 
     def walk(value: JsonValue) -> JsonValue:
         if isinstance(value, dict):
@@ -84,10 +85,9 @@ def _caveats(report: Report, *, edited: bool) -> list[str]:
 def _explanation(report: Report) -> list[str]:
     parts = []
     if report.ablation:
-        rows = [
-            (code(f"{row.setting}={literal(row.setting, row.value)}"), RESULTS[row.result]) for row in report.ablation
-        ]
-        parts += ["#### Ablation", table(["`torch.compile(...)`", "result"], rows)]
+        rows = [(code(ablated(report, row)), RESULTS[row.result]) for row in report.ablation]
+        heading = "`torch.compile(...)`" if report.frontend == "compile" else "export"
+        parts += ["#### Ablation", table([heading, "result"], rows)]
     if found := report.bisection:
         levels = {"backend": found.backend, "subsystem": found.subsystem, "application": found.application}
         named = ", ".join(f"{level} {code(name)}" for level, name in levels.items() if name)
@@ -102,9 +102,11 @@ def _explanation(report: Report) -> list[str]:
     return parts
 
 
-def literal(setting: str, value: str) -> str:
-    """An ablation's value as it is written in a call."""
-    return value if setting == "dynamic" else f'"{value}"'
+def ablated(report: Report, row: Ablation) -> str:
+    """A row's setting as it is written in a call."""
+    if report.frontend != "compile":
+        return {"backend": f"up to {row.value}", "mode": row.value, "dynamic": f"dynamic={row.value}"}[row.setting]
+    return f"{row.setting}={row.value}" if row.setting == "dynamic" else f'{row.setting}="{row.value}"'
 
 
 def _log(report: Report) -> str:

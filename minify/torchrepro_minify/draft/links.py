@@ -25,6 +25,6 @@ def duplicate_search_url(report: Report) -> str:
         words = re.findall(r"(?<![\w.])[A-Za-z_]{3,40}(?!\w)", Scrubber()(error_headline(error)))
         terms = [error_name(error), *(words[:6] if len(words) > 2 else [*words, *terms])]
     else:
-        terms += [_KEYWORDS.get(report.verdict, ""), "compile"]
+        terms += [_KEYWORDS.get(report.verdict, ""), report.frontend]
     plain = re.sub(r"[^\w ]", "", " ".join(terms)).lower().split()
     return f"{_ISSUES}?" + urlencode({"q": " ".join(["is:issue", *dict.fromkeys(plain)])[:250]})

@@ -2,7 +2,7 @@
 
 import re
 
-from torchrepro_minify.contract.report import Channel, Error, Report
+from torchrepro_minify.contract.report import Aspect, Error, Report
 
 _NUMBER = re.compile(r"\d+(?:\.\d+)?(?:e[+-]?\d+)?")
 _LAST_GUARD = re.compile(r"last reason: (?:[\d/_]+: )?(.+?)(?:\s+# .*)?$", re.MULTILINE)
@@ -30,9 +30,9 @@ def own_error(report: Report) -> Error | None:
     )
 
 
-def own_channel(report: Report) -> Channel | None:
+def own_channel(report: Report) -> Aspect | None:
     found = report.repro.accuracy if report.repro else report.accuracy
-    return found.channel if found else None
+    return found.aspect or found.channel if found else None
 
 
 def own_guard(report: Report) -> str:

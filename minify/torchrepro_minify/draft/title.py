@@ -14,11 +14,15 @@ _WRONG = {
     "shape": "Wrong output shape",
     "gradient": "Wrong gradient",
     "mutation": "Wrong in-place update",
-    "state": "Wrong Python state",
+    "aliasing": "Wrong aliasing",
+    "type": "Wrong output type",
+    "state": "Wrong state",
+    "error": "Missing error",
 }
 # Linux's numbers, whatever system reads the report.
 _SIGNALS = {4: "Illegal instruction", 6: "Abort", 7: "Bus error", 8: "Floating point exception", 11: "Segfault"}
 _TORCH_FRAME = re.compile(r'\btorch/(?:\w+/){0,8}(\w+)\.py", line \d+, in (\w+)')
+TOOLS = {"compile": "torch.compile", "export": "torch.export", "aoti": "AOTInductor"}
 _PLUMBING = {"input", "output", "getitem"}
 
 
@@ -58,7 +62,7 @@ def _written(report: Report) -> str:
     symptom = _symptom(report)
     if symptom is None:
         return report.summary.rstrip(".")
-    return f"[{report.stage or 'torch.compile'}] {symptom}"
+    return f"[{report.stage or ('torch.compile' if report.frontend == 'compile' else report.frontend)}] {symptom}"
 
 
 def _symptom(report: Report) -> str | None:
@@ -71,7 +75,7 @@ def _symptom(report: Report) -> str | None:
         return f"{error_name(error)}{backward}{on or _innermost_frame(error)}" + (f": {headline}" if headline else "")
     if report.verdict == "accuracy":
         wrong = _WRONG[observed.own_channel(report) or "value"]
-        return f"{wrong} from {ops} under torch.compile" if ops else f"{wrong} under torch.compile"
+        return f"{wrong}{f' from {ops}' if ops else ''} under {TOOLS[report.frontend]}"
     if report.verdict == "hang":
         what = "Compiled code" if report.hang and report.hang.kind == "execution" else "Compilation"
         site = observed.own_hang_site(report)

@@ -112,13 +112,13 @@ class Publisher:
             "step_seconds": dict(progress.step_seconds),
         }
         report = report.model_copy(update=counters)
-        for name, text in artifacts.items():
-            if text:
-                self.write(name, text)
+        written = [name for name, text in artifacts.items() if text]
+        for name in written:
+            self.write(name, artifacts[name])
         if repro is not None:
             self.write(REPRO_NAME, repro)
             versions = artifacts.get("versions.txt") or _short_versions(report)
-            self.write("issue.md", draft_issue(report, repro, versions, self._private))
+            self.write("issue.md", draft_issue(report, repro, versions, self._private, written))
         self.write("report.json", report.model_dump_json(indent=2) + "\n")
         progress.published()
         return report

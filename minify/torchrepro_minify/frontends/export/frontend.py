@@ -1,5 +1,6 @@
 """What export says of itself. Nothing switches it off, so a repro runs its module first and says that it did."""
 
+import ast
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -22,6 +23,7 @@ from torchrepro_minify.wire.records import BrokenPromise
 
 _SAYS_SO = re.compile(r"""(?m)^(\s*)print\(["']eager works["'], flush=True\)$""")
 _SUGGESTED = re.compile(r"(?m)^\s*\d+\. (torch\._check\w*\(.+\))$")
+_OPPOSITES: dict[type, type] = {ast.Eq: ast.NotEq, ast.Lt: ast.GtE, ast.GtE: ast.Lt, ast.Gt: ast.LtE, ast.LtE: ast.Gt}
 _WORDS = {
     "compiled code": "exported program",
     "compiled script": "script with its exported program",
@@ -103,8 +105,12 @@ class Export(Frontend):
         yield from inductor_switches() if stage == "aoti" else ()
 
     def edits(self, line: GuiltyLine, message: str) -> Iterator[Remedy]:
-        """torch names the checks that would settle a guard. Only the script's own data tells which one holds."""
-        for check in _SUGGESTED.findall(message):
+        """Only the script's own data tells which side of a branch it takes, so both are tried."""
+        checks = _SUGGESTED.findall(message)
+        if isinstance(line.statement, ast.If | ast.Assert) and isinstance(test := line.statement.test, ast.Compare):
+            opposite = ast.Compare(test.left, [_OPPOSITES.get(type(test.ops[0]), ast.Eq)()], test.comparators[:1])
+            checks += [f"torch._check({ast.unparse(side)})" for side in (test, opposite)]
+        for check in dict.fromkeys(checks):
             yield from inserted_before(line, check, "Promises this of every input, which the program then checks.")
 
     def last_resorts(self, stage: str | None) -> Iterator[Remedy]:

@@ -215,12 +215,15 @@ class Printer:
             self.steps = outer
 
     def _print_higher_order(self, module: Any, node: Any) -> None:
-        if node.target.name() == "autograd_function_apply":
-            definition, call = bodies.autograd_function(self, node)
-            self.classes.append(definition)
-            self._emit(node, call)
-        else:
-            self._emit(node, bodies.printed(self, module, node))
+        try:
+            if node.target.name() == "autograd_function_apply":
+                definition, call = bodies.autograd_function(self, node)
+                self.classes.append(definition)
+            else:
+                call = bodies.printed(self, module, node)
+        except (TypeError, ValueError, LookupError) as error:  # This torch passes it other arguments.
+            raise UnprintableError from error
+        self._emit(node, call)
 
     def _parameters(self, body: Any) -> list[Any]:
         for part in body.graph.nodes:  # One body may be called many times.

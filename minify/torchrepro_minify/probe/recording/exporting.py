@@ -164,6 +164,7 @@ class Exporting:
     def on_module(self, real: Function, arguments: Arguments) -> Any:
         lineage = self._lineages.of(arguments["self"])
         module = self._step("module", lineage, lambda: real(**arguments))
+        lineage.share_buffers_with(module)
         # Until it has been saved, a program's weights are the reference's own.
         stamps = _stamps(module) if "serialize" in lineage.steps else None
         exports.reroute_calls(

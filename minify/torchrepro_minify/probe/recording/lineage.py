@@ -56,6 +56,13 @@ class Lineage:
         except Exception:
             return replace(self, reference=None)
 
+    def share_buffers_with(self, module: Any) -> None:
+        """Those that were loaded rightly. The script can then read and reset them, whichever side runs."""
+        theirs = dict(module.named_buffers())
+        for name, buffer in self.reference.named_buffers() if self.reference is not None else ():
+            if name in theirs and theirs[name].dtype == buffer.dtype and torch.equal(theirs[name], buffer):
+                buffer.data = theirs[name].data
+
     @contextlib.contextmanager
     def buffers_kept(self) -> Iterator[None]:
         saved = [(buffer, buffer.detach().clone()) for buffer in self.reference.buffers()]

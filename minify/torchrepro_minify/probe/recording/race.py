@@ -58,6 +58,9 @@ class RaceRecorder(Recorder):
         if alone:
             torch.set_num_threads(1)
         sides: list[Callable[[], Any]] = [lambda: run(original), lambda: run(chosen)]
+        sides[1]()
+        compilations = self._compiles.total()
         eager, compiled = _fastest(sides, time.process_time if alone else time.perf_counter)
-        self.journal.write(Raced(eager, compiled, alone))
+        if self._compiles.total() == compilations:  # Repeating a call that changes its own guards times the compiler.
+            self.journal.write(Raced(eager, compiled, alone))
         self.journal.stop()
