@@ -2,6 +2,8 @@
 
 import pytest
 
+from torchrepro_minify.frontends.edits import GuiltyLine, out_of_the_graph
+
 SOURCE = """\
 def inner(x):
     y = (x.sin()

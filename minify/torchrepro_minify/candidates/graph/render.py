@@ -45,7 +45,7 @@ def body_of(program: Program, noting: bool = False) -> list[str]:
     last_user = {name: step for step in steps for name in step.uses if name in made}
     lines = []
     for contexts, group in itertools.groupby(steps, key=lambda step: step.contexts):
-        block = []
+        block: list[str] = []
         for step in group:
             is_named = not step.statement and (noting or step.name in used)
             functions, _, code = step.code.rpartition("\n")

@@ -1,7 +1,7 @@
 """Prints one of Dynamo's graphs as assignments in public torch code.
 
-A graph shrinks best when it is flat, so the bodies of checkpoints and custom autograd functions can be inlined. The result
-of a node that cannot be printed becomes an input. The first probe shows whether the fault survived that.
+A graph shrinks best when it is flat, so the bodies of checkpoints and custom autograd functions can be inlined. The
+result of a node that cannot be printed becomes an input. The first probe shows whether the fault survived that.
 """
 
 import builtins
