@@ -1,14 +1,16 @@
 # Every target sets up what it needs. PYTHON names the interpreter that .venv is built from.
 PYTHON ?= python3
+JOBS ?= 2
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: help demo test serve lint format install system
+.PHONY: help demo test test-fast serve lint format install system
 
 help:
 	@echo "make demo     start the service, upload a crashing script, print its verified repro"
 	@echo "make serve    run the service               (ARGS='--port 9000')"
 	@echo "make test     run the tests                 (ARGS='tests/intake -x')"
+	@echo "make test-fast  only those that start no torch, server or browser"
 	@echo "make lint     check style, types and imports"
 	@echo "make format   fix what Ruff can"
 	@echo "make install  only build .venv"
@@ -20,7 +22,10 @@ serve: install
 	$(BIN)/torchrepro serve $(ARGS)
 
 test: install
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses $(JOBS) --dist worksteal $(ARGS)
+
+test-fast: $(INSTALLED)
+	$(BIN)/python -m pytest --numprocesses $(JOBS) -m 'not slow' $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -7,6 +7,14 @@ import shutil
 import pytest
 
 
+_SLOW_FIXTURES = {"warm_parent", "bubblewrap", "postgres", "redis_server", "browser", "service", "start"}
+
+
+def pytest_itemcollected(item):
+    if _SLOW_FIXTURES & set(item.fixturenames):
+        item.add_marker(pytest.mark.slow)
+
+
 def skip_or_fail(reason):
     """CI installs every system package, so a missing one is a fault there."""
     (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
