@@ -6,7 +6,6 @@ import shutil
 
 import pytest
 
-
 _SLOW_FIXTURES = {"warm_parent", "bubblewrap", "postgres", "redis_server", "browser", "service", "start"}
 
 

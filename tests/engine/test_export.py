@@ -98,6 +98,7 @@ def test_a_program_that_is_right_on_its_example_only_keeps_both_inputs(engine):
 
 def test_a_fault_of_aotinductor_shrinks_to_its_op(engine, compiler):
     inject = "torch._inductor.config.cpp.inject_relu_bug_TESTING_ONLY = 'compile_error'\n"
-    report = engine.run(f"import torch._inductor.config\n{MODEL}{inject}{EXPORT}{PACKAGE}")
+    report = engine.run(f"import torch._inductor.config\n{MODEL}{inject}{EXPORT}{PACKAGE}", repro_level=2)
     assert (report.verdict, report.frontend, report.frontend_stage) == ("crash", "aoti", "aoti")
-    assert (report.repro.verified, report.repro.ops) == (True, 1)
+    assert (report.repro.route, report.repro.verified, report.repro.ops) == ("torch", True, 1)
+    assert report.torch_settings["AOTINDUCTOR_REPRO_LEVEL"] == "2"

@@ -149,6 +149,67 @@ def test_a_triton_fault_on_a_gpu(engine, fault, verdict):
     assert (report.verdict, report.repro.verified, report.environment.device) == (verdict, True, "cuda")
 
 
+def test_a_repro_sets_the_variables_that_its_fault_needs_and_no_others(engine):
+    source = """
+        import os, torch
+
+        def backend(graph, inputs):
+            if os.environ.get("TILE") == "7":
+                raise ValueError("odd tile")
+            return graph.forward
+
+        torch.compile(lambda x: x.sin().cos(), backend=backend)(torch.ones(3, dtype=getattr(torch, os.environ["KIND"])))
+    """
+    report = engine.run(source, env={"TILE": "7", "KIND": "float32"})
+    assert (report.repro.verified, report.repro.history) == (True, ["the environment variable TILE"])
+    assert "KIND" not in engine.repro
+
+
+def test_a_fault_inside_a_branch_shrinks_inside_it(engine):
+    report = engine.run("""
+        import torch
+
+        def backend(graph, inputs):
+            if any(node.target == "erf" for part in graph.children() for node in part.graph.nodes):
+                raise ValueError("no erf in a branch")
+            return graph.forward
+
+        def fn(x):
+            return torch.cond(x.sum() > 0, lambda y: y.sin().erf().cos() * 2, lambda y: y.tanh().exp(), [x.relu()]) + 1
+
+        torch.compile(fn, backend=backend)(torch.ones(3))
+    """)
+    assert (report.repro.route, report.repro.verified) == ("graph", True)
+    assert "torch.cond(" in engine.repro
+    assert "cos" not in engine.repro
+
+
+def test_a_graph_keeps_the_checkpoint_or_autograd_function_that_its_fault_needs(engine):
+    for name in ("tag_activation_checkpoint", "autograd_function_apply"):
+        report = engine.run(f"""
+            import torch, torch.utils.checkpoint
+
+            class Halved(torch.autograd.Function):
+                @staticmethod
+                def forward(ctx, x):
+                    ctx.save_for_backward(x)
+                    return x.sin()
+
+                @staticmethod
+                def backward(ctx, gradient):
+                    return gradient * ctx.saved_tensors[0] / 2
+
+            def backend(graph, inputs):
+                if any(str(node.target) == "{name}" for node in graph.graph.nodes):
+                    raise ValueError("no such op here")
+                return graph.forward
+
+            fn = lambda x: torch.utils.checkpoint.checkpoint(torch.tanh, Halved.apply(x), use_reentrant=False)
+            torch.compile(fn, backend=backend)(torch.ones(3, requires_grad=True))
+        """)
+        assert (report.repro.route, report.repro.verified) == ("graph", True)
+
+
 def test_a_graph_carries_the_custom_op_that_it_calls(engine):
     report = engine.run("""
         import torch

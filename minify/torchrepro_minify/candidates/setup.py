@@ -17,6 +17,8 @@ class Setup:
     operators: str = ""
     """What registers the project's own operators."""
     frontend: FrontendName = "compile"
+    variables: tuple[tuple[str, str], ...] = ()
+    """Of the environment, in case the fault needs one."""
 
     @staticmethod
     def at(process: Process, call: int) -> "Setup":

@@ -85,6 +85,8 @@ class Repro(Part):
     """What the repro's own verified run raised. Its sizes and names need not be those of `Report.error`."""
     accuracy: Accuracy | None = None
     """The difference in the repro's own verified run."""
+    history: list[str] = []
+    """What must happen before the failing call."""
 
 
 class Size(Part):

@@ -119,6 +119,9 @@ class Compile(Frontend):
     def edits(self, line: GuiltyLine, message: str) -> Iterator[Remedy]:
         return out_of_the_graph(line)
 
+    def minifier_variables(self, stage: str | None, after: str, level: int) -> dict[str, str]:
+        return {"TORCHDYNAMO_REPRO_AFTER": after, "TORCHDYNAMO_REPRO_LEVEL": str(level)}
+
     def last_resorts(self, stage: str | None) -> Iterator[Remedy]:
         if stage == "inductor":
             why = "Leaves Inductor out, and most of the speed-up with it."

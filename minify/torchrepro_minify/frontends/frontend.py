@@ -82,4 +82,8 @@ class Frontend(ABC):
     def edits(self, line: GuiltyLine, message: str) -> Iterator[Remedy]: ...
 
     @abstractmethod
+    def minifier_variables(self, stage: str | None, after: str, level: int) -> dict[str, str] | None:
+        """That make torch dump for its own minifier. None where it has none."""
+
+    @abstractmethod
     def last_resorts(self, stage: str | None) -> Iterator[Remedy]: ...

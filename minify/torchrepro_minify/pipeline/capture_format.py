@@ -22,6 +22,7 @@ class StoredSetup(_Part):
     definitions: str = ""
     operators: str = ""
     frontend: FrontendName = "compile"
+    variables: tuple[tuple[str, str], ...] = ()
 
 
 class StoredOpening(_Part):

@@ -1,6 +1,7 @@
 """Puts the report together, and writes the artifacts so that a reader never sees half of one."""
 
 import getpass
+import re
 import socket
 from pathlib import Path
 
@@ -39,6 +40,17 @@ def _requirements(text: str, interpreter: Interpreter) -> list[str]:
     return [found.requirements.get(module, module) if found else module for module in modules]
 
 
+def _history(outcome: Outcome) -> list[str]:
+    draft, found = outcome.draft, [f"the environment variable {name}" for name, _ in outcome.draft.variables]
+    if re.search(r"(compiler|_dynamo)\.reset\(", outcome.text):
+        found.append("a compile cache that is warm from before a reset")
+    if draft.evidence.compilations > 1:
+        found.append("a recompilation")
+    elif draft.evidence.difference and draft.evidence.difference.call > 1 and "eager works" not in outcome.text:
+        found.append("an earlier call")
+    return found
+
+
 def with_repro(finding: Finding, outcome: Outcome, project: Project, interpreter: Interpreter) -> Report:
     report, reduced, draft, proof = finding.report, outcome.reduced, outcome.draft, outcome.proof
     seen = reduced.failure.as_seen(proof.failing, draft.evidence) if proof.failing else {}
@@ -55,6 +67,7 @@ def with_repro(finding: Finding, outcome: Outcome, project: Project, interpreter
         failures=proof.failures,
         caveat=proof.caveat,
         log=proof.log,
+        history=_history(outcome),
         **seen,
     )
     stacks = draft.guilty[-_MAX_GUILTY_LINES:] or (tuple(finding.stack),)
@@ -67,6 +80,8 @@ def with_repro(finding: Finding, outcome: Outcome, project: Project, interpreter
     notes = list(report.notes)
     if draft.has_user_data:
         notes.append("The repro holds values from your own data. Look at them before you share it.")
+    if repro.history:
+        notes.append(f"The fault has a history. It needs {' and '.join(repro.history)}.")
     if not reduced.finished:
         notes.append("The search was stopped early, so a smaller repro may exist.")
     if proof.verified and proof.failures < proof.runs:

@@ -115,8 +115,14 @@ class Interpreter:
     def with_libraries(self, libraries: frozenset[str]) -> "Interpreter":
         """The same environment with a parent of its own, as warm as this one. The caller closes it."""
         other = Interpreter(self.python, self.work, self.progress, self.memory)
-        other.libraries = libraries
+        other.libraries, other.environment = libraries, self.environment
         other.warm(_WARM_LEVELS[max(0, self._warmed)])
+        return other
+
+    def with_variables(self, variables: Mapping[str, str]) -> "Interpreter":
+        """The same torch, imported under these variables. The caller closes it."""
+        other = Interpreter(self.python, self.work, self.progress, self.memory)
+        other.environment |= variables
         return other
 
     def empty_cache(self, folder: Path) -> Path:

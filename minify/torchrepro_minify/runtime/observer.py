@@ -17,11 +17,11 @@ from torchrepro_minify.runtime.sources import own_namespaces
 from torchrepro_minify.runtime.watch import Limits
 from torchrepro_minify.wire.plan import Mode, Plan
 
-_READ_AT_IMPORT = (
-    r"TORCH|PYTORCH|INDUCTOR|TRITON|AOT_|ATEN_|OMP_|MKL_|CUDA_|DNNL|ONEDNN|LD_"
+READ_AT_IMPORT = (
+    r"TORCH|PYTORCH|INDUCTOR|TRITON|AOT|DUMP_AOTI|ATEN_|OMP_|MKL_|CUDA_|DNNL|ONEDNN|LD_"
     r"|PYTHON(OPTIMIZE|WARNINGS|MALLOC|DEVMODE|UTF8)"
 )
-_SETS_VARIABLE = re.compile(rf"""(environ(\[|\.setdefault\(|\.update\(\{{?\s*)|putenv\()\s*["']?({_READ_AT_IMPORT})""")
+_SETS_VARIABLE = re.compile(rf"""(environ(\[|\.setdefault\(|\.update\(\{{?\s*)|putenv\()\s*["']?({READ_AT_IMPORT})""")
 _GRAPH_CACHES = ("fxgraph", "aotautograd", "dynamo")
 _LINK_SECONDS = 3
 _NOT_INHERITED = ("TORCHREPRO_", "TORCHINDUCTOR_CACHE_DIR", "PYTHONHASHSEED")
@@ -53,7 +53,7 @@ class Observer:
     def _can_fork(self, env: dict[str, str]) -> bool:
         """The warm parent has imported torch already, which a script may rely on not having happened."""
         clean = self.interpreter.environment
-        if any(re.match(_READ_AT_IMPORT, name) and clean.get(name) != value for name, value in env.items()):
+        if any(re.match(READ_AT_IMPORT, name) and clean.get(name) != value for name, value in env.items()):
             return False
         folder = (self.project.root / self.project.entry).parent
         own = {path.stem for path in folder.glob("*.py")} | {path.parent.name for path in folder.glob("*/__init__.py")}

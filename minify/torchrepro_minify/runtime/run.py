@@ -3,7 +3,7 @@
 import functools
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +11,18 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import TypeAdapter
 
-from torchrepro_minify.wire.records import Frame, Grew, Record, Restarted, Sampled, Stack, Started, Timed, Traced
+from torchrepro_minify.wire.records import (
+    Compilation,
+    Frame,
+    Grew,
+    Record,
+    Restarted,
+    Sampled,
+    Stack,
+    Started,
+    Timed,
+    Traced,
+)
 
 R = TypeVar("R", bound=Record)
 Ending = Literal["exit", "stopped", "settled", "time", "hang", "memory", "interrupted"]
@@ -129,6 +140,11 @@ class Run:
     def has_returned(self) -> bool:
         """From at least one compiled call."""
         return self.first(Timed) is not None
+
+    @property
+    def compilations(self) -> int:
+        """Of the function that was compiled most often."""
+        return max(Counter((record.file, record.code) for record in self.all(Compilation)).values(), default=0)
 
     @property
     def ops(self) -> int:

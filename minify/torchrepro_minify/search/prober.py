@@ -26,6 +26,8 @@ class Evidence:
     ops: int = 0
     difference: Difference | None = None
     message: str = ""
+    compilations: int = 1
+    """Of the function that was compiled most often."""
 
 
 class Prober:

@@ -113,5 +113,10 @@ class Export(Frontend):
         for check in dict.fromkeys(checks):
             yield from inserted_before(line, check, "Promises this of every input, which the program then checks.")
 
+    def minifier_variables(self, stage: str | None, after: str, level: int) -> dict[str, str] | None:
+        return (
+            None if stage in self.earlier_stages else {"DUMP_AOTI_MINIFIER": "1", "AOTINDUCTOR_REPRO_LEVEL": str(level)}
+        )
+
     def last_resorts(self, stage: str | None) -> Iterator[Remedy]:
         return iter(())

@@ -7,6 +7,7 @@ from torchrepro_minify.candidates.source.registrations import registrations
 from torchrepro_minify.contract.report import Report, SideFinding, Size
 from torchrepro_minify.pipeline.diagnose import environment, no_fault
 from torchrepro_minify.pipeline.diagnose.users_log import held_against_log
+from torchrepro_minify.pipeline.routes.variables import variables_of
 from torchrepro_minify.runtime.cuda_mapping import lacks_cuda, map_to_cpu
 from torchrepro_minify.runtime.observer import Observer
 from torchrepro_minify.runtime.runs import Runs
@@ -81,6 +82,7 @@ def _completed(runs: Runs, finding: Finding) -> Finding:
         update={"frontend": setup.frontend, "original": size, "notes": _notes(runs, report), "graph_breaks": breaks}
     )
     report = held_against_log(report, runs.options.log, observer.interpreter.facts.torch)
+    finding = replace(finding, setup=replace(finding.setup, variables=variables_of(observer)))
     if own_namespaces(observer.source_text):
         finding = replace(finding, setup=replace(finding.setup, operators=registrations(runs.project)))
     return replace(finding, report=report, failure=None if report.verdict == "inconclusive" else finding.failure)

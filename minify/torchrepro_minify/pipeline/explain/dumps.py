@@ -31,7 +31,7 @@ def _trace(subject: Subject, folder: Path) -> None:
 def collect_dumps(subject: Subject) -> dict[str, Any]:
     case, folder = subject.case, subject.case.interpreter.work / "explain"
     _trace(subject, folder)
-    if subject.report.stage in ("dynamo", None) or (fitting := settings_for(subject.failure)) is None:
+    if subject.report.stage in ("dynamo", None) or (fitting := settings_for(subject.failure, subject.frontend)) is None:
         return {}
     for after in dict.fromkeys([fitting["TORCHDYNAMO_REPRO_AFTER"], "dynamo"]):
         # Level 3 dumps unconditionally, for a fault that torch's own test at the fitting level does not notice.

@@ -1,6 +1,6 @@
 """A verified repro, and a way to run it under other settings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchrepro_minify.contract.report import Report, Result
@@ -39,7 +39,10 @@ class Subject:
 
     def run(self, plan: Plan, seconds: float = _RUN_SECONDS, text: str | None = None) -> Run:
         self.case.interpreter.warm("inductor")
-        return self.case.interpreter.run(plan, self.limits(seconds), text or self.outcome.text)
+        plan = replace(plan, env=plan.env | dict(self.outcome.draft.variables))
+        return self.case.interpreter.run(
+            plan, self.limits(seconds), text or self.outcome.text, fresh=bool(self.outcome.draft.variables)
+        )
 
     def result(self, plan: Plan, text: str | None = None) -> Result:
         return self.failure.result(self.run(plan, text=text))

@@ -1,12 +1,15 @@
 """Tries the routes in turn, until one gives a repro that verifies."""
 
+import contextlib
 from dataclasses import dataclass, replace
 
 from torchrepro_minify.candidates.text import comment, formatted
 from torchrepro_minify.pipeline.case import Case
 from torchrepro_minify.pipeline.routes import graph, minifier, source
 from torchrepro_minify.pipeline.routes.reduced import Draft, Reduced
+from torchrepro_minify.pipeline.routes.variables import Variables, with_variables
 from torchrepro_minify.pipeline.verify import Proof, verify
+from torchrepro_minify.runtime.interpreter import Interpreter
 from torchrepro_minify.search.loop import OutOfTimeError
 from torchrepro_minify.search.prober import Prober
 
@@ -44,14 +47,14 @@ def _order(case: Case) -> list[str]:
     assert failure
     asked = "torch" if options.repro_after or options.repro_level else options.route
     fitting = ["graph", "source"] if case.finding.graphs else ["source"]
-    if failure.torch_settings() and failure.stage != "dynamo" and case.finding.frontend.can_lift:
+    if failure.stage != "dynamo" and minifier.settings_for(failure, case.finding.frontend):
         fitting.append("torch")
     return list(dict.fromkeys(fitting if asked == "auto" else [asked, *fitting]))
 
 
 def _verified(case: Case, reduced: Reduced, draft: Draft) -> Outcome:
     heading = comment(f"torch {case.interpreter.facts.torch}: {reduced.failure.heading(draft.evidence)}")
-    text = f"{heading}\n{formatted(draft.text)}"
+    text = f"{heading}\n{formatted(with_variables(draft.text, draft.variables))}"
     proof = verify(case.interpreter, text, reduced.failure, case.finding.frontend)
     statement = f"import {proof.unloaded}\n"
     if proof.unloaded and statement not in draft.text and case.interpreter.progress.left > 0:
@@ -77,13 +80,34 @@ def proven(case: Case, reduced: Reduced) -> Outcome:
     return outcomes[0]
 
 
+def _with_fewest_variables(case: Case, outcome: Outcome) -> Outcome:
+    for variable in outcome.draft.variables if outcome.proof.verified else ():
+        others = tuple(item for item in outcome.draft.variables if item != variable)
+        if case.interpreter.progress.left > 0:
+            fewer = _verified(case, outcome.reduced, replace(outcome.draft, variables=others))
+            outcome = fewer if fewer.proof.verified else outcome
+    return outcome
+
+
 def reproduce(case: Case) -> Outcome | None:
+    """Most faults need none of the environment, so it is brought in only when nothing shows without it."""
+    variables, notes = case.finding.setup.variables, len(case.notes)
+    if (outcome := _by_any_route(case, case.interpreter, ())) or not variables:
+        return outcome
+    del case.notes[notes:]
+    case.interpreter.progress.log(f"Trying again with {', '.join(name for name, _ in variables)} set.")
+    with contextlib.closing(case.interpreter.with_variables(dict(variables))) as interpreter:
+        outcome = _by_any_route(case, interpreter, variables)
+    return outcome and _with_fewest_variables(case, outcome)
+
+
+def _by_any_route(case: Case, interpreter: Interpreter, variables: Variables) -> Outcome | None:
     progress, unverified = case.interpreter.progress, None
     order = _order(case)
     for name in order:
         progress.begin("capture")
         try:
-            reduced = _ROUTES[name](case, Prober(case.interpreter, case.finding.frontend.control))
+            reduced = _ROUTES[name](case, Prober(interpreter, case.finding.frontend.control))
         except OutOfTimeError:
             case.notes.append("The job was stopped, or its budget ran out, before a candidate showed the fault.")
             break
@@ -92,7 +116,7 @@ def reproduce(case: Case) -> Outcome | None:
             if name == order[0]:
                 case.notes.append(f"The {name} route had no candidate that shows the fault.")
             continue
-        outcome = proven(case, reduced)
+        outcome = proven(case, replace(reduced, drafts=(replace(d, variables=variables) for d in reduced.drafts)))
         if outcome.proof.verified:
             return outcome
         unverified = unverified or outcome

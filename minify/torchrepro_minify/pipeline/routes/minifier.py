@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from torchrepro_minify.contract.options import JobOptions
+from torchrepro_minify.frontends.frontend import Frontend
 from torchrepro_minify.pipeline.routes import graph
 from torchrepro_minify.pipeline.routes.reduced import Reduced
 from torchrepro_minify.runtime.interpreter import Interpreter
@@ -23,20 +24,18 @@ _DUMP_SHARE, _MINIFIER_SHARE = 0.3, 0.4
 _MAX_ARTIFACT_BYTES = 5 * 2**20
 
 
-def settings_for(failure: Failure, options: JobOptions | None = None) -> dict[str, str] | None:
+def settings_for(failure: Failure, frontend: Frontend, options: JobOptions | None = None) -> dict[str, str] | None:
     if (fitting := failure.torch_settings()) is None:
         return None
-    return {
-        AFTER: (options and options.repro_after) or fitting[0],
-        LEVEL: str((options and options.repro_level) or fitting[1]),
-    }
+    after, level = (options and options.repro_after) or fitting[0], (options and options.repro_level) or fitting[1]
+    return frontend.minifier_variables(failure.stage, after, level)
 
 
 def dumping_plan(settings: dict[str, str], folder: Path) -> str:
     """A prelude that does what the variables would, for a process that has imported torch already."""
     return "\n".join([
-        f"torch._dynamo.config.repro_after = {settings[AFTER]!r}",
-        f"torch._dynamo.config.repro_level = {int(settings[LEVEL])}",
+        f"torch._dynamo.config.repro_after = {settings.get(AFTER)!r}",
+        f"torch._dynamo.config.repro_level = {int(settings.get(LEVEL, 2))}",
         f"torch._dynamo.config.debug_dir_root = {str(folder)!r}",
         f"torch._dynamo.config.base_dir = {str(folder)!r}",
     ])  # fmt: skip
@@ -54,7 +53,7 @@ def _minify(dump: Path, finding: Finding, settings: dict[str, str], prober: Prob
     interpreter, error, folder = prober.interpreter, finding.report.error, dump.parent / "minified"
     folder.mkdir()
     arguments = ["minify"]
-    if settings[AFTER] == "aot":
+    if settings.get(AFTER) == "aot":
         # Its own isolation starts an interpreter for each probe, which only a signal makes worth the cost.
         arguments.append("--isolate" if error and error.signal else "--no-isolate")
         if error and not error.signal and (phrase := max(error.message.split(), key=len, default="")).isalpha():
@@ -78,7 +77,7 @@ def follow(
     finding: Finding, observer: Observer, prober: Prober, artifacts: dict[str, str], notes: list[str]
 ) -> Reduced | None:
     assert finding.failure
-    settings, progress = settings_for(finding.failure, observer.options), prober.progress
+    settings, progress = settings_for(finding.failure, finding.frontend, observer.options), prober.progress
     if settings is None:
         notes.append(
             f"torch's minifier has no level for this kind of {finding.report.verdict}, so another route was taken."
@@ -104,7 +103,7 @@ def follow(
     for path in (*smaller[-1:], dump):
         graphs = _captured(path, prober.interpreter, _DUMP_SHARE * progress.left)
         # An `aot` dump of a backward pass is a forward graph of its own.
-        failure = finding.failure.in_a_forward_graph() if settings[AFTER] == "aot" else finding.failure
+        failure = finding.failure.in_a_forward_graph() if settings.get(AFTER) == "aot" else finding.failure
         if found := graph.follow(replace(finding, failure=failure, graphs=graphs, differentiated=[]), prober):
             if path is dump:
                 notes.append("torch's minifier gave no smaller graph with this fault, so its first dump was reduced.")

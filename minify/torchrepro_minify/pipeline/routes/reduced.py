@@ -28,6 +28,8 @@ class Draft:
     """For each op that is left, the user's frames that made it."""
     graph: tuple[GraphNode, ...] = ()
     has_user_data: bool = False
+    variables: tuple[tuple[str, str], ...] = ()
+    """Of the environment, for the repro to set before anything else."""
 
 
 @dataclass(frozen=True)

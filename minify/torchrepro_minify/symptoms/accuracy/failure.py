@@ -119,12 +119,12 @@ class WrongResult(Failure):
             graph.asks_whether_compiling for graph in run.all(Traced)
         ) and self.stage == "dynamo" else gaps
 
-    def _checked(self, sketch: Sketch, prober: Prober, differences: Iterable[Difference], ops: int) -> Evidence | None:
+    def _checked(self, sketch: Sketch, prober: Prober, differences: Iterable[Difference], run: Run) -> Evidence | None:
         """The text that would ship must pass the control run, and fail by its check."""
         for difference in itertools.islice(differences, _MAX_CHECKS):
             text = sketch.comparing(difference)
             if text and prober.eager(text).passed and self.same(prober.compiled(text, Plan())):
-                return Evidence(ops, difference)
+                return Evidence(run.ops, difference, compilations=run.compilations)
         return None
 
     def _runs_in_eager(self, text: str, prober: Prober) -> bool:
@@ -134,13 +134,13 @@ class WrongResult(Failure):
         text = sketch.plain()
         if not self._runs_in_eager(text, prober) or not (found := self._in_graphs(run := self.shadow(text, prober))):
             return None
-        if evidence := self._checked(sketch, prober, (item for item in found if item.subject), run.ops):
+        if evidence := self._checked(sketch, prober, (item for item in found if item.subject), run):
             return evidence
         if all(item.subject for item in found):
             return None
         # The graph's value never reaches the caller, so the check must look at what follows from it.
         gaps = [gap for gap in self._in_the_whole(text, prober)[1] if gap.is_tensor]
-        return self._checked(sketch, prober, (gap.difference for gap in most_telling_first(gaps)), run.ops)
+        return self._checked(sketch, prober, (gap.difference for gap in most_telling_first(gaps)), run)
 
     def fingerprint(self, ops: Sequence[str]) -> str:
         return hashed(self.kind, *by_ops(self.stage, ops), channel=self.channel)
@@ -190,7 +190,7 @@ class WrongRun(WrongResult):
             return None
         run, gaps = self._in_the_whole(text, prober)
         gaps = most_telling_first([gap for gap in gaps if self._is_sought(gap.difference)])
-        return self._checked(sketch, prober, (gap.difference for gap in gaps), run.ops)
+        return self._checked(sketch, prober, (gap.difference for gap in gaps), run)
 
     def torch_settings(self) -> None:
         return None

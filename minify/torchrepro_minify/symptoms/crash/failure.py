@@ -68,7 +68,13 @@ class Crash(Failure):
             return None
         moved = (Plan(mode="moved", seed=seed, ulps=_MOVED_ULPS) for seed in range(_MOVED_RUNS))
         is_rounding = self.is_own_check and not all(prober.eager(text, plan).passed for plan in moved)
-        return None if is_rounding else Evidence(run.ops, message=self.as_seen(run, Evidence())["error"].message)
+        return (
+            None
+            if is_rounding
+            else Evidence(
+                run.ops, message=self.as_seen(run, Evidence())["error"].message, compilations=run.compilations
+            )
+        )
 
     @property
     def varies(self) -> bool:
