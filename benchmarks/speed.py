@@ -1,7 +1,8 @@
 """One cold run, torchrepro and torch's own minifier, side by side, in CPU seconds of the whole process tree.
 
 The cold run is the script, compiled, with no cached graph but a warm precompiled header. torch's minifier is used as
-its manual says: both values of TORCHDYNAMO_REPRO_AFTER, the fitting level, `--check-str`, and a cap. It has a repro if
+its manual says: both values of TORCHDYNAMO_REPRO_AFTER or DUMP_AOTI_MINIFIER, the fitting level,
+`--check-str`, and a cap. It has a repro if
 the file that it leaves fails in the case's way in an empty folder. Finished cases are kept, so a run resumes.
 """
 
@@ -70,32 +71,39 @@ def reproduces_alone(file: Path, case: dict[str, Any]) -> bool:
 
 def torch_minifier(source: Path, case: dict[str, Any], after: str, phrase: str, cap: float) -> dict[str, Any]:
     level = "4" if case["verdict"] == "accuracy" else "3" if "signal" in case else "2"
+    settings = {"TORCHDYNAMO_REPRO_AFTER": after, "TORCHDYNAMO_REPRO_LEVEL": level}
+    if after == "aoti":
+        settings = {"DUMP_AOTI_MINIFIER": "1", "AOTINDUCTOR_REPRO_LEVEL": level}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        seconds = run_script(source, folder, cap, TORCHDYNAMO_REPRO_AFTER=after, TORCHDYNAMO_REPRO_LEVEL=level)
+        seconds = run_script(source, folder, cap, **settings)
         if not (launchers := sorted(folder.rglob("minifier_launcher.py"))):
             return {"cpu_seconds": round(seconds), "outcome": "captured nothing"}
-        check = ["minify", "--check-str", phrase] if phrase and after == "aot" else []
+        check = ["minify", "--check-str", phrase] if phrase and after != "dynamo" else []
         command = [sys.executable, str(launchers[-1]), *check]
         more, finished = capped(command, folder, variables(folder), cap - seconds)
         result: dict[str, Any] = {"cpu_seconds": round(seconds + more), "finished": finished}
-        if not (folder / "repro.py").exists() or not reproduces_alone(folder / "repro.py", case):
-            return result | {"outcome": "no file that reproduces"}
+        if not (folder / "repro.py").exists():
+            return result | {"outcome": "no file"}
+        if after == "aoti":  # Its file loads a program from here, by a path that no other machine has.
+            shutil.rmtree(folder / "torch_compile_debug")
+        outcome = "repro" if reproduces_alone(folder / "repro.py", case) else "no file that reproduces"
         lines = [line.strip() for line in (folder / "repro.py").read_text().splitlines()]
-        return result | {"outcome": "repro", "lines": sum(bool(line) and line[0] != "#" for line in lines)}
+        return result | {"outcome": outcome, "lines": sum(bool(line) and line[0] != "#" for line in lines)}
 
 
-def measure(folder: Path, out: Path, cap: float, workarounds: bool) -> dict[str, Any]:
+def measure(folder: Path, out: Path, cap: float, workarounds: bool, judge: Path | None) -> dict[str, Any]:
     case = json.loads((folder / "case.json").read_text())
     with tempfile.TemporaryDirectory() as name:
         cold = run_script(folder, Path(name), ENDLESS_SECONDS)
-    ours = run_case(folder, out / folder.name, [], workarounds)
+    ours = run_case(folder, out / folder.name, [], workarounds, judge)
     report = json.loads((out / folder.name / "report.json").read_text())
     phrase = max(re.findall(r"[A-Za-z ]{8,}", (report.get("error") or {}).get("message", "")), key=len, default="")
-    theirs = {after: torch_minifier(folder, case, after, phrase.strip(), cap) for after in ("dynamo", "aot") if cap}
+    places = ["aoti"] if "frontend" in case else ["dynamo", "aot"]
+    theirs = {after: torch_minifier(folder, case, after, phrase.strip(), cap) for after in places if cap}
     steps = {name: seconds for name, seconds in report["step_seconds"].items() if name != "explain"}
     cold_runs = ours["cpu_seconds"] / cold if cold < ENDLESS_SECONDS else None
-    return ours | {"stage": case["stage"], "cold": cold, "cold_runs": cold_runs, "steps": steps, "theirs": theirs}
+    return ours | {"stage": case.get("stage"), "cold": cold, "cold_runs": cold_runs, "steps": steps, "theirs": theirs}
 
 
 def summarise(results: list[dict[str, Any]]) -> None:
@@ -115,6 +123,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("build/speed"), help="corpus.py can resume from it")
     parser.add_argument("--cap", type=float, default=900, help="CPU seconds for torch's minifier; 0 leaves it out")
     parser.add_argument("--workarounds", action="store_true", help="go on after the repro, until they are tried")
+    parser.add_argument("--judge", type=Path, help="by default, judge.py in the corpus")
     arguments = parser.parse_args()
     corpus, out = arguments.corpus.resolve(), arguments.out.resolve()
     out.mkdir(parents=True, exist_ok=True)
@@ -126,7 +135,7 @@ def main() -> None:
     results = []
     for folder in folders:
         if not (kept := out / f"{folder.name}.json").exists():
-            kept.write_text(json.dumps(measure(folder, out, arguments.cap, arguments.workarounds)))
+            kept.write_text(json.dumps(measure(folder, out, arguments.cap, arguments.workarounds, arguments.judge)))
         results.append(r := json.loads(kept.read_text()))
         cost = f"{r['cold_runs']:.1f} cold runs of {r['cold']} s" if r["cold_runs"] else "the script is endless"
         print(f"{r['case']}: {r['cpu_seconds']} s, {cost}, {r['probes']} probes, {r.get('lines')} lines", flush=True)

@@ -1,11 +1,15 @@
 """What the printer writes computes what the graph computed."""
 
+import random
+from collections import Counter
+
 import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
+from benchmarks import printing
 from torchrepro_minify.candidates.graph.data import DataStore
 from torchrepro_minify.candidates.graph.inputs import DECODE, Constructors
 from torchrepro_minify.candidates.graph.polish import polished, recycled
@@ -192,3 +196,12 @@ def test_a_repro_reads_like_one_written_by_hand(tmp_path):
     record = StoredGraph([[StoredValue("l_x_", shape=(2, 3), stride=(3, 1))]], steps, ["cumsum_7"], [])
     text = GraphSketch(polished(program_from(record, Setup())), DataStore(tmp_path))
     assert "def fn(x):\n    return (x + 1).cumsum(-1)\n" in text.plain()
+
+
+@pytest.mark.slow
+def test_a_seeded_handful_of_torchs_own_samples_come_back_equal(tmp_path):
+    every = list(printing.samples(seed=0))
+    chosen = random.Random(0).sample(every, 12) + [item for item in every if item[1].startswith(("cond", "while_loop"))]
+    outcomes = Counter(printing.round_trip(sample, tmp_path) for _, _, sample in chosen)
+    assert set(outcomes) <= {printing.EQUAL, printing.NOT_WHOLE}
+    assert outcomes[printing.EQUAL] >= 8
