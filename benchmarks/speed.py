@@ -1,9 +1,9 @@
 """One cold run, torchrepro and torch's own minifier, side by side, in CPU seconds of the whole process tree.
 
 The cold run is the script, compiled, with no cached graph but a warm precompiled header. torch's minifier is used as
-its manual says: both values of TORCHDYNAMO_REPRO_AFTER or DUMP_AOTI_MINIFIER, the fitting level,
-`--check-str`, and a cap. It has a repro if
-the file that it leaves fails in the case's way in an empty folder. Finished cases are kept, so a run resumes.
+its manual says: both values of TORCHDYNAMO_REPRO_AFTER or else DUMP_AOTI_MINIFIER, the fitting level, `--check-str`,
+and a cap. It has a repro if the file that it leaves fails in the case's way in an empty folder. Finished cases are
+kept, so a run resumes.
 """
 
 import argparse

@@ -44,7 +44,7 @@ def main():
     path = torch._inductor.aoti_compile_and_package(program, package_path="ranker.pt2")
     ranker = torch._inductor.aoti_load_package(path)
     scores, recipes = ranker(*households(4))["picks"]
-    for home, (best, picks) in enumerate(zip(scores[:, 0], recipes)):
+    for home, (best, picks) in enumerate(zip(scores[:, 0], recipes, strict=False)):
         print(f"home {home}: recipes {picks.tolist()}, best match {best:.2f}")
 
 

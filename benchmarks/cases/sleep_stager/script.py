@@ -42,7 +42,7 @@ def main():
     stager = export_for_band(Stager().eval())
     for epochs in (6, 10, 16):
         counts = stager(recording(epochs))[0].argmax(-1).bincount(minlength=len(STAGES))
-        print(dict(zip(STAGES, counts.tolist())))
+        print(dict(zip(STAGES, counts.tolist(), strict=False)))
 
 
 if __name__ == "__main__":
