@@ -1,4 +1,5 @@
 import pytest
+from hypothesis import given, strategies
 
 from torchrepro_minify.contract.errors import BadInputError
 from torchrepro_minify.contract.options import JobOptions
@@ -11,6 +12,27 @@ def test_fields_are_read_as_forms_send_them():
     env = {"A": "1=2", "B": "", "C": "x y"}
     assert options == JobOptions(repro_after="aot", repro_level=2, explain=False, log="a\n b", env=env)
     assert "budget" not in options.model_fields_set
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ('A="x"', {"A": "x"}),
+        ("A=1 B=2", {"A": "1", "B": "2"}),
+        (""" export A='x y'  B="say \\"C=3\\"" C= D='' """, {"A": "x y", "B": 'say "C=3"', "C": "", "D": ""}),
+        ("# why\nA = 1\nB = 'two'", {"A": "1", "B": "two"}),
+        ('A={"a":1} B=C:\\data', {"A": '{"a":1}', "B": "C:\\data"}),
+        ('A={"a": "it\'s"}', {"A": '{"a": "it\'s"}'}),
+        ("FLAGS=--a=1 --b=2", {"FLAGS": "--a=1 --b=2"}),
+    ],
+)
+def test_variables_are_read_as_they_were_meant(typed, meant):
+    assert options_from_fields([("env", typed)]).env == meant
+
+
+@given(strategies.text("AB= \t\r'\"\\#,é"))
+def test_any_value_of_a_variable_survives_the_trip_through_fields(value):
+    assert options_from_fields(options_to_fields(JobOptions(env={"A": value}))).env == {"A": value}
 
 
 def test_options_survive_the_trip_through_fields():
@@ -34,6 +56,9 @@ def test_options_survive_the_trip_through_fields():
         ([("note", "\udcff")], "note"),
         ([("title", "x" * 201)], "at most 200"),
         ([("env", "DEBUG")], "'DEBUG' has no value.*NAME=value"),
+        ([("env", 'A="x')], "not clear where the values end"),
+        ([("env", "A=1, B=2")], "not clear where the values end"),
+        ([("env", "A=x y B=2")], "not clear where the values end"),
         ([("env", "A B=1")], "'A B' is not a variable's name"),
         ([("env", "A=\0")], "'A' holds a NUL byte"),
     ],

@@ -30,10 +30,15 @@ def refusal(data, name="train.py"):
     return str(caught.value)
 
 
-def tar_with(kind):
-    info = tarfile.TarInfo("data")
-    info.type, info.linkname = kind, "train.py"
-    return tarred(GOOD, extra=[info])
+def special(name, kind, target="train.py"):
+    info = tarfile.TarInfo(name)
+    info.type, info.linkname = kind, target
+    return info
+
+
+def unpacked(folder, data):
+    (folder / "upload").write_bytes(data)
+    return intake.prepare(folder / "upload", JobOptions(), folder / "work", LIMITS)
 
 
 def zip_with_link():
@@ -60,10 +65,11 @@ REFUSED = {
     "windows-path": (zipped(GOOD | {"C:\\up.py": ""}), "leads outside"),
     "absolute-path": (tarred(GOOD | {"/abs.py": ""}), r"'/abs\.py' leads outside"),
     "terminal-code": (zipped(GOOD | {"\x1b[2J.py": ""}), r"'\\x1b\[2J\.py'"),
-    "zip-link": (zip_with_link(), "'data' is a link"),
-    "symlink": (tar_with(tarfile.SYMTYPE), "'data' is a link"),
-    "hard-link": (tar_with(tarfile.LNKTYPE), "'data' is a link"),
-    "pipe": (tar_with(tarfile.FIFOTYPE), "'data' is a device or a pipe"),
+    "only-a-link": (tarred({}, extra=[special("run.py", tarfile.SYMTYPE)]), "no Python script.*Skipped.*'run.py'"),
+    "hard-link-bomb": (
+        tarred(GOOD | {"zeros": bytes(2**19)}, extra=[special("again", tarfile.LNKTYPE, "zeros")]),
+        "limit of 1 MiB.*'again'",
+    ),
     "file-and-folder": (zipped({"a": "", "a/b.py": ""}), "both a file and a folder"),
     "zip-bomb": (zipped(GOOD | {"zeros": bytes(2**21)}), "limit of 1 MiB.*'zeros'"),
     "tar-bomb": (tarred(GOOD | {"zeros": bytes(2**21)}), "limit of 1 MiB.*'zeros'"),
@@ -77,6 +83,26 @@ REFUSED = {
 def test_a_bad_upload_is_refused_with_its_cause(case):
     data, message = REFUSED[case]
     assert re.search(message, refusal(data))
+
+
+SKIPPED = {
+    "zip-link": zip_with_link(),
+    "symlink": tarred(GOOD, extra=[special("data", tarfile.SYMTYPE, "../datasets")]),
+    "hard-link-to-outside": tarred(GOOD, extra=[special("data", tarfile.LNKTYPE, "../../upload")]),
+    "pipe": tarred(GOOD, extra=[special("data", tarfile.FIFOTYPE)]),
+}
+
+
+@pytest.mark.parametrize("case", SKIPPED)
+def test_a_link_in_an_archive_is_skipped_and_named(tmp_path, case):
+    project = unpacked(tmp_path, SKIPPED[case])
+    assert [path.name for path in project.root.iterdir()] == ["train.py"]
+    assert project.notes == ("Skipped in the archive, as links, devices or pipes: 'data'.",)
+
+
+def test_the_second_name_of_a_file_in_a_tar_is_a_copy(tmp_path):
+    project = unpacked(tmp_path, tarred(GOOD, extra=[special("copy.txt", tarfile.LNKTYPE)]))
+    assert ((project.root / "copy.txt").read_text(), project.notes) == (GOOD["train.py"], ())
 
 
 def test_syntax_errors_are_reported_together():

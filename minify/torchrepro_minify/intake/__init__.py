@@ -3,11 +3,12 @@
 Nothing here imports torch or runs the user's code, so the server may call it too. Bad input raises `BadInputError`.
 """
 
-from torchrepro_minify.intake.archive import inner_path
+from torchrepro_minify.intake.archive import inner_path, starts_archive
 from torchrepro_minify.intake.earlier import ARTIFACT_LIST, listed_artifacts
 from torchrepro_minify.intake.fields import options_from_fields, options_from_values, options_to_fields
 from torchrepro_minify.intake.mirror import is_tooling
 from torchrepro_minify.intake.project import Project
+from torchrepro_minify.intake.room import is_out_of_room
 from torchrepro_minify.intake.staging import CAPTURE_MARK, imported_neighbours, prepare
 from torchrepro_minify.intake.upload import Upload, check_upload, pack_files
 
@@ -19,6 +20,7 @@ __all__ = [
     "check_upload",
     "imported_neighbours",
     "inner_path",
+    "is_out_of_room",
     "is_tooling",
     "listed_artifacts",
     "options_from_fields",
@@ -26,4 +28,5 @@ __all__ = [
     "options_to_fields",
     "pack_files",
     "prepare",
+    "starts_archive",
 ]

@@ -9,13 +9,15 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Literal
 
 from torchrepro_minify.contract.errors import BadInputError, quoted
 from torchrepro_minify.contract.spec import UnpackLimits
+from torchrepro_minify.intake.room import is_out_of_room
 
 _ZIP_STARTS = (b"PK\x03\x04", b"PK\x05\x06")
 _COMPRESSED_STARTS = (b"\x1f\x8b", *(b"BZh%d1AY" % level for level in range(1, 10)), b"\xfd7zXZ\0")
@@ -26,13 +28,17 @@ _LONGEST_TAR_HEADER = 2**16
 _ENTRIES_PER_FILE = 10
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError, ValueError)
 
+_Kind = Literal["file", "folder", "encrypted", "special"]
+
 
 @dataclass(frozen=True)
 class _Member:
     name: str
     size: int
-    kind: str
+    kind: _Kind
     open: Callable[[], IO[bytes] | None]
+    same_as: str = ""
+    """For a hard link, the earlier member that has its content."""
 
 
 class _BoundedTarInfo(tarfile.TarInfo):
@@ -85,10 +91,13 @@ def inner_path(name: str) -> PurePosixPath:
     return path
 
 
-def unpack(archive: Path, root: Path, limits: UnpackLimits) -> None:
+def unpack(archive: Path, root: Path, limits: UnpackLimits) -> list[str]:
+    """Returns the names of the links, devices and pipes, which are left out."""
     files = size = 0
+    skipped = []
     try:
         for entries, member in enumerate(_members(archive, limits), 1):
+            member = _as_copy(member, root)
             size += member.size
             if size > limits.max_bytes:
                 raise _too_much(f"{mebibytes(limits.max_bytes)}, which it passes at {quoted(member.name)}")
@@ -96,15 +105,21 @@ def unpack(archive: Path, root: Path, limits: UnpackLimits) -> None:
                 raise _too_much(f"{limits.max_files:,} files")
             if is_litter(PurePosixPath(member.name.replace("\\", "/"))):
                 continue
+            if member.kind == "special":
+                skipped.append(member.name)
+                continue
             files += member.kind != "folder"
             if files > limits.max_files:
                 raise _too_much(f"{limits.max_files:,} files")
             _extract(member, root / inner_path(member.name))
     except (*_DAMAGE, NotImplementedError, RecursionError) as error:
+        if is_out_of_room(error):
+            raise
         raise BadInputError(
             f"The archive {quoted(archive.name)} cannot be unpacked: {error}.",
             "It may be cut short or of another kind. Pack it again, as a zip or a tar (.tar.gz, .tar.bz2, .tar.xz).",
         ) from None
+    return skipped
 
 
 def mebibytes(size: int) -> str:
@@ -118,12 +133,17 @@ def _too_much(limit: str) -> BadInputError:
     )
 
 
+def _as_copy(member: _Member, root: Path) -> _Member:
+    """tar stores the second name of any file as a hard link, which the user never thought of as one."""
+    with suppress(BadInputError):
+        if member.same_as and (original := root / inner_path(member.same_as)).is_file():
+            return replace(member, size=original.stat().st_size, kind="file", open=lambda: original.open("rb"))
+    return member
+
+
 def _extract(member: _Member, target: Path) -> None:
-    if member.kind not in ("file", "folder"):
-        raise BadInputError(
-            f"In the archive, {quoted(member.name)} is {member.kind}.",
-            "Pack plain, unencrypted files and folders only; `tar --dereference --hard-dereference` resolves links.",
-        )
+    if member.kind == "encrypted":
+        raise BadInputError(f"In the archive, {quoted(member.name)} is encrypted.", "Pack it without a password.")
     try:
         (target if member.kind == "folder" else target.parent).mkdir(parents=True, exist_ok=True)
         if member.kind == "file" and (content := member.open()):
@@ -150,7 +170,8 @@ def _members(path: Path, limits: UnpackLimits) -> Iterator[_Member]:
         raise tarfile.ReadError("it holds no readable tar") from None
     with tar:
         for item in tar:
-            yield _Member(item.name, max(item.size, 0), _tar_kind(item), partial(tar.extractfile, item))
+            same_as = item.linkname if item.islnk() else ""
+            yield _Member(item.name, max(item.size, 0), _tar_kind(item), partial(tar.extractfile, item), same_as)
 
 
 def _zip_name(info: zipfile.ZipInfo) -> str:
@@ -158,15 +179,13 @@ def _zip_name(info: zipfile.ZipInfo) -> str:
     return info.filename if info.flag_bits & 0x800 else info.filename.encode("cp437").decode(errors="replace")
 
 
-def _zip_kind(info: zipfile.ZipInfo) -> str:
+def _zip_kind(info: zipfile.ZipInfo) -> _Kind:
     if stat.S_ISLNK(info.external_attr >> 16):
-        return "a link"
+        return "special"
     if info.flag_bits & 1:
         return "encrypted"
     return "folder" if info.filename.endswith(("/", "\\")) else "file"
 
 
-def _tar_kind(item: tarfile.TarInfo) -> str:
-    if item.issym() or item.islnk():
-        return "a link"
-    return "file" if item.isfile() else "folder" if item.isdir() else "a device or a pipe"
+def _tar_kind(item: tarfile.TarInfo) -> _Kind:
+    return "file" if item.isfile() else "folder" if item.isdir() else "special"

@@ -13,6 +13,7 @@ from torchrepro_minify.intake.codebase import Codebase, walk
 from torchrepro_minify.intake.entry import Command, find_command
 from torchrepro_minify.intake.mirror import CONFIG_SUFFIXES, TAKEN_NAMES
 from torchrepro_minify.intake.project import Project
+from torchrepro_minify.intake.room import is_out_of_room
 from torchrepro_minify.intake.source import LONGEST_CODE, Source
 
 _CUDA = re.compile(r"""^[^#\n]*?(\bcuda\b|\bnccl\b|\baccelerator\W{1,4}gpu\b)""", re.MULTILINE)
@@ -102,6 +103,8 @@ def _write_files(code: Codebase, notebook: Source) -> list[str]:
         try:
             code.create(name, text)
         except OSError as error:
+            if is_out_of_room(error):
+                raise
             raise BadInputError(f"%%writefile cannot write {quoted(name)}: {error.strerror}.", "Rename it.") from None
     return [name for name in texts if name != notebook.name]
 

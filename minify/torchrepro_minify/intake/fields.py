@@ -8,12 +8,13 @@ from pydantic_core import ErrorDetails
 
 from torchrepro_minify.contract.errors import BadInputError, quoted
 from torchrepro_minify.contract.options import JobOptions
+from torchrepro_minify.intake.variables import read_variables, spell_variable
 
 
 def options_from_fields(fields: Iterable[tuple[str, str]]) -> JobOptions:
     """Read options from name and value pairs. An empty value, as a blank form field sends, leaves the default.
 
-    `env` may be repeated, and each value holds one `NAME=value` per line.
+    `env` may be repeated, and each value holds lines of `NAME=value`.
     """
     values: dict[str, object] = {}
     env: dict[str, str] = {}
@@ -22,7 +23,7 @@ def options_from_fields(fields: Iterable[tuple[str, str]]) -> JobOptions:
         if name not in JobOptions.model_fields:
             raise _unknown_option(spelling)
         if name == "env":
-            env.update(_variables(value))
+            env.update(read_variables(value))
         elif value.strip():
             text = value.replace("\r\n", "\n") if name in ("log", "note", "args") else value.strip()
             if values.setdefault(name, text) != text:
@@ -44,7 +45,7 @@ def options_to_fields(options: JobOptions) -> list[tuple[str, str]]:
     """The inverse of `options_from_fields`. Options that were never set are left to the receiver's defaults."""
     values = options.model_dump(exclude_unset=True, exclude_none=True, exclude={"env"})
     fields = [(name, str(value)) for name, value in values.items()]
-    return fields + [("env", f"{name}={value}") for name, value in options.env.items()]
+    return fields + [("env", spell_variable(name, value)) for name, value in options.env.items()]
 
 
 def _unknown_option(name: str) -> BadInputError:
@@ -52,15 +53,6 @@ def _unknown_option(name: str) -> BadInputError:
     close = difflib.get_close_matches(name[:40].lower(), known, n=1)
     guess = f"Did you mean {close[0]}? " if close else ""
     return BadInputError(f"There is no option {quoted(name)}.", f"{guess}The options are {', '.join(known)}.")
-
-
-def _variables(text: str) -> Iterable[tuple[str, str]]:
-    for line in text.split("\n"):
-        if line.strip():
-            name, equals, value = line.removesuffix("\r").partition("=")
-            if not equals:
-                raise BadInputError(f"The env entry {quoted(line)} has no value.", "Write it as NAME=value.")
-            yield name.strip(), value
 
 
 def _cause(detail: ErrorDetails) -> str:

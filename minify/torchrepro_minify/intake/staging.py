@@ -1,6 +1,7 @@
 """Lays the input out in a scratch folder, whatever form it came in."""
 
 import shutil
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -41,11 +42,19 @@ def imported_neighbours(script: Path) -> list[str]:
 
 
 def from_archive(source: Path, options: JobOptions, top: Path, limits: UnpackLimits) -> Project:
-    archive.unpack(source, top, limits)
+    skipped = archive.unpack(source, top, limits)
     root = top
     while len(inside := list(root.iterdir())) == 1 and _is_wrapper(inside[0], options):
         root = inside[0]
-    return _from_tree(root, options, root.relative_to(top).as_posix())
+    notes = [f"Skipped in the archive, as links, devices or pipes: {_some(map(quoted, skipped))}."] if skipped else []
+    try:
+        project = _from_tree(root, options, root.relative_to(top).as_posix())
+    except BadInputError as error:
+        if not skipped:
+            raise
+        # What is missing may be what was skipped.
+        raise BadInputError(error.cause, f"{error.mend} {notes[0]} `tar --dereference` resolves links.") from None
+    return replace(project, notes=(*project.notes, *notes))
 
 
 def from_file(source: Path, options: JobOptions, root: Path) -> Project:
@@ -105,6 +114,10 @@ def _noting_links(project: Project, mirror: Mirror, origin: Path) -> Project:
     if not mirror.linked:
         return project
     names = [str(path.relative_to(origin)) if path.is_relative_to(origin) else path.name for path in mirror.linked]
-    more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
-    note = f"Linked, not copied, so the script's own writes reach the originals: {', '.join(names[:5])}{more}."
+    note = f"Linked, not copied, so the script's own writes reach the originals: {_some(names)}."
     return replace(project, notes=(*project.notes, note))
+
+
+def _some(names: Iterable[str]) -> str:
+    listed = list(names)
+    return ", ".join(listed[:5]) + (f" and {len(listed) - 5:,} more" if len(listed) > 5 else "")
