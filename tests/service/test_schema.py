@@ -18,7 +18,9 @@ def empty(database_url):
 
 def test_the_migrations_match_the_models(each_api):
     with each_api.database.engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), SQLModel.metadata) == []
+        # The indexes of text differ by database, and the models do not have them.
+        options = {"include_name": lambda name, *_: "_trigrams" not in (name or "")}
+        assert compare_metadata(MigrationContext.configure(connection, opts=options), SQLModel.metadata) == []
 
 
 def test_an_unmigrated_database_names_the_command(empty):

@@ -78,7 +78,7 @@ def list_jobs(
     bug_id: Annotated[int | None, Query(ge=0, lt=2**31)] = None,
     has_repro: bool | None = None,
     submitter: str | None = None,
-    q: Annotated[str | None, Query(max_length=200, description="Part of the title or the file's name.")] = None,
+    q: Annotated[str | None, Query(max_length=200, description="Words of its name, error or repro, or its id.")] = None,
     cursor: str | None = None,
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
 ) -> Page[JobView]:

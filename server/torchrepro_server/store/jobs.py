@@ -11,6 +11,7 @@ from torchrepro_minify.contract.errors import BadInputError
 from torchrepro_server.settings import Settings
 from torchrepro_server.store import bug_links
 from torchrepro_server.store.database import now, take_lock
+from torchrepro_server.store.search import matching
 from torchrepro_server.store.tables import ENDED, Job, Status, Task
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -87,10 +88,7 @@ def page(session: Session, wanted: JobFilter, cursor: str | None, limit: int) ->
     if wanted.ended:
         query = query.where(col(Job.status).in_(ENDED))
     if wanted.search:
-        query = query.where(
-            col(Job.title).icontains(wanted.search, autoescape=True)
-            | col(Job.filename).icontains(wanted.search, autoescape=True)
-        )
+        query = query.where(*matching.jobs_with(session, wanted.search))
     if cursor:
         query = query.where(_before(*_parse_cursor(cursor)))
     jobs = list(session.exec(query.order_by(col(Job.created_at).desc(), col(Job.id).desc()).limit(limit + 1)))

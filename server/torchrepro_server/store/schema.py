@@ -10,6 +10,7 @@ from sqlalchemy import Connection, func, select
 
 from torchrepro_minify.contract.errors import BadInputError
 from torchrepro_server.store.database import Database
+from torchrepro_server.store.search import indexing
 
 
 class SchemaError(BadInputError):
@@ -36,6 +37,7 @@ def migrate(database: Database) -> None:
                     connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
                 _known_revision(connection)
                 command.upgrade(alembic_config(connection), "head")
+                indexing.index_missing(connection)
         finally:
             connection.invalidate()
 

@@ -5,14 +5,15 @@ from datetime import datetime
 from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
-from sqlalchemy import ColumnElement, case, exists, func, literal, or_
+from sqlalchemy import ColumnElement, case, func, literal
 from sqlmodel import Session, col, select
 
 from torchrepro_minify.contract.errors import BadInputError
 from torchrepro_minify.contract.report import Stage, Verdict
 from torchrepro_server.store.bugs.tables import Bug, State
 from torchrepro_server.store.jobs import EPOCH, MICROSECOND
-from torchrepro_server.store.tables import Job
+from torchrepro_server.store.search import matching
+from torchrepro_server.store.search.words import words
 
 Sort = Literal["priority", "count", "recent"]
 NOBODY = "-"
@@ -26,7 +27,7 @@ class BugQuery(BaseModel):
     q: str | None = Field(
         default=None,
         max_length=200,
-        description="Words that must all be in the title, summary, notes, fingerprint, link, or a job's name.",
+        description="Words that must all be in its text, error or repro, or in a job's name. Finds merged bugs too.",
     )
     state: State | None = None
     verdict: Verdict | None = None
@@ -40,7 +41,7 @@ class BugQuery(BaseModel):
 def page(session: Session, wanted: BugQuery) -> tuple[list[Bug], str | None]:
     keys: dict[Sort, Any] = {"priority": case(_PRIORITY, value=Bug.state), "count": Bug.count, "recent": Bug.id * 0}
     key, seen, number = keys[wanted.sort], col(Bug.last_seen), col(Bug.id)
-    query = select(Bug, key).where(*_conditions(wanted))
+    query = select(Bug, key).where(*_conditions(session, wanted))
     if wanted.state:
         query = query.where(Bug.state == wanted.state)
     if wanted.cursor:
@@ -57,7 +58,7 @@ def page(session: Session, wanted: BugQuery) -> tuple[list[Bug], str | None]:
 
 def count_by_state(session: Session, wanted: BugQuery) -> dict[str, int]:
     """How many bugs each state would show with the other filters as they are."""
-    query = select(col(Bug.state), func.count()).where(*_conditions(wanted)).group_by(col(Bug.state))
+    query = select(col(Bug.state), func.count()).where(*_conditions(session, wanted)).group_by(col(Bug.state))
     return dict.fromkeys(get_args(State), 0) | dict(session.exec(query).all())
 
 
@@ -65,25 +66,15 @@ def assignees(session: Session) -> list[str]:
     return sorted(name for name in session.exec(select(Bug.assignee).distinct()) if name)
 
 
-def _conditions(wanted: BugQuery) -> list[ColumnElement[bool]]:
-    conditions: list[ColumnElement[bool]] = [col(Bug.merged_into).is_(None)]
+def _conditions(session: Session, wanted: BugQuery) -> list[ColumnElement[bool]]:
+    conditions: list[ColumnElement[bool]] = [] if words(wanted.q or "") else [col(Bug.merged_into).is_(None)]
     if wanted.verdict:
         conditions.append(col(Bug.verdict) == wanted.verdict)
     if wanted.stage:
         conditions.append(col(Bug.stage) == wanted.stage)
     if wanted.assignee:
         conditions.append(col(Bug.assignee) == (None if wanted.assignee == NOBODY else wanted.assignee))
-    return conditions + [_mentions(word) for word in (wanted.q or "").split()]
-
-
-def _mentions(word: str) -> ColumnElement[bool]:
-    def within(*columns: Any) -> ColumnElement[bool]:
-        return or_(*(col(column).icontains(word, autoescape=True) for column in columns))
-
-    if number := re.fullmatch(r"#([0-9]{1,9})", word):
-        return col(Bug.id) == int(number[1])
-    in_a_job = exists().where(col(Job.bug_id) == Bug.id, col(Job.task) == "minify", within(Job.title, Job.filename))
-    return within(Bug.title, Bug.summary, Bug.notes, Bug.fingerprint, Bug.upstream_url) | in_a_job
+    return conditions + matching.bugs_with(session, wanted.q or "")
 
 
 def _parse_cursor(cursor: str) -> tuple[int, datetime, int]:
