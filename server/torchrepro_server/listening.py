@@ -20,10 +20,17 @@ def listen(host: str, port: int) -> socket.socket:
 class HttpServer(uvicorn.Server):
     def __init__(self, settings: Settings) -> None:
         self.app = create_app(settings)
-        # No access log: a sign-in link has its token in the URL.
-        super().__init__(
-            uvicorn.Config(self.app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=20)
+        config = uvicorn.Config(
+            self.app,
+            log_config=None,
+            access_log=False,  # A sign-in link has its token in the URL.
+            ws="none",
+            timeout_graceful_shutdown=20,
+            # Seen from a container, a proxy is not on 127.0.0.1. Nothing rests on a client's address, and one that
+            # lies about its scheme changes only its own links and cookie.
+            forwarded_allow_ips="*",
         )
+        super().__init__(config)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """Let waiting clients go, finish the other requests, and return to the caller rather than die by the signal."""

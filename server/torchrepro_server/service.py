@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
-from anyio import CapacityLimiter
-
+from torchrepro_server.checking.lanes import Lanes
+from torchrepro_server.disks import look_for_room
 from torchrepro_server.dispatch import dispatch
 from torchrepro_server.periodic import Periodic
 from torchrepro_server.settings import Settings
@@ -21,13 +21,13 @@ class Service:
         self.settings = settings
         self.database = Database(settings)
         self.watcher = Watcher(self.database)
-        # Checking an upload unpacks it. A burst of them must not take every thread, nor all of the temporary disk.
-        self.upload_threads = CapacityLimiter(4)
+        self.lanes = Lanes()
         self.dispatcher = Periodic("dispatch", 1, partial(dispatch, self.database, broker.Sender(settings)))
         # Each has its own thread, so that a broker that hangs or a long clean-up holds up nothing else.
         self.chores = [
             self.dispatcher,
             Periodic("lease sweep", 1, partial(sweeps.expire_leases, self.database, settings)),
+            Periodic("check for room", 2, partial(look_for_room, self.database)),
             Periodic("retention", 900, self._clean_up),
             Periodic("webhook", 2, partial(announce, self.database, settings)),
         ]

@@ -74,6 +74,8 @@ class Settings(BaseSettings):
     max_upload: Bytes = ByteSize(100 * MIB)
     max_unpacked: Bytes = ByteSize(500 * MIB)
     max_files: Count = 5000
+    check_memory: Bytes = ByteSize(2 * GIB)
+    check_seconds: Seconds = 60
     default_budget: Seconds = 1800
     max_budget: Seconds = 14_400
     max_overrun: Seconds = 120

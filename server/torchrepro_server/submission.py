@@ -8,6 +8,7 @@ from typing import IO
 from torchrepro_minify import intake
 from torchrepro_minify.contract.errors import BadInputError
 from torchrepro_minify.contract.options import JobOptions
+from torchrepro_server.checking.capped import check_upload
 from torchrepro_server.retitling import retitle
 from torchrepro_server.service import Service
 from torchrepro_server.settings import Device, Settings
@@ -38,7 +39,7 @@ def submit(
 
     with TemporaryFile() as packed:
         name, data = intake.pack_files(files, packed)
-        upload = intake.check_upload(name, data, options, settings.unpack_limits, settings.max_upload)
+        upload = check_upload(name, data, options, settings)
         device = fleet.choose_device(options, upload.mentions_cuda)
         if not repeated:
             _require_worker(fleet, device, options.runtime, needs_live_worker)

@@ -155,7 +155,7 @@ def test_a_flood_ends_its_job_by_name_and_the_next_job_runs(service, limit):
     assert job["status"] == "done"
     assert f"limit of {limit}" in job["report"]["summary"]
     assert service.finish()["report"]["verdict"] == "crash"
-    assert len(service.parts[0].descendants()) == 1
+    assert len(service.parts[0].workers()) == 1
 
 
 def test_memory_that_forks_share_counts_once(service):

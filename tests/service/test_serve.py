@@ -59,7 +59,7 @@ def test_a_cancelled_job_leaves_no_process_and_never_runs_again(service):
         linger()
     """)
     service.await_lingering(job_id)
-    _, *sandbox = service.parts[0].descendants()
+    _, *sandbox = service.parts[0].workers()
     assert len(sandbox) >= 4
     service.client.post(f"/api/v1/jobs/{job_id}/cancel")
     eventually(lambda: not any(map(is_alive, sandbox)))

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing, suppress
 from sqlalchemy.exc import SQLAlchemyError
 
 from torchrepro_server.store.attempts import Attempt, LeaseLostError
+from torchrepro_server.store.database import DISK_FULL, is_full
 from torchrepro_worker import staging
 from torchrepro_worker.chatter import Chatter
 from torchrepro_worker.errors import SetupError
@@ -31,11 +32,18 @@ def execute(attempt: Attempt, slot: Slot, shutdown: Shutdown) -> None:
             log.info("%s stopped: the job was cancelled, or its lease ran out", label)
         except Exception as error:
             log.exception("%s failed in the worker", label)
-            known = error if isinstance(error, SetupError) else None
-            cause = known.cause if known else f"The worker met an error of its own: {type(error).__name__}."
-            mend = known.mend if known else "The worker's log has the traceback, under this job's id."
+            cause, mend = _describe(error)
             with suppress(LeaseLostError, SQLAlchemyError):
                 lease.write(lambda: attempt.fail(cause, mend, {}))
+
+
+def _describe(error: Exception) -> tuple[str, str]:
+    if isinstance(error, SetupError):
+        return error.cause, error.mend
+    if is_full(error):
+        return DISK_FULL
+    cause = f"The worker met an error of its own: {type(error).__name__}."
+    return cause, "The worker's log has the traceback, under this job's id."
 
 
 def _run(attempt: Attempt, lease: Lease, slot: Slot, shutdown: Shutdown) -> str:

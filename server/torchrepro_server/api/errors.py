@@ -11,8 +11,12 @@ from sqlalchemy.exc import InterfaceError, OperationalError, TimeoutError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from torchrepro_minify import intake
 from torchrepro_minify.contract.errors import BadInputError
+from torchrepro_server.checking.capped import CheckDiedError
+from torchrepro_server.disks import TEMPORARY_DISK_FULL
 from torchrepro_server.store.bugs.edits import NoSuchBugError
+from torchrepro_server.store.database import DISK_FULL, is_full
 from torchrepro_server.store.jobs import ConflictError, QueueFullError
 
 log = logging.getLogger(__name__)
@@ -30,6 +34,12 @@ class ApiError(HTTPException):
         super().__init__(status, cause, headers)
         self.cause = cause
         self.mend = mend
+
+
+def unavailable(cause: str, mend: str) -> ApiError:
+    """For what an operator has to mend, so it is logged too."""
+    log.warning("%s %s", cause, mend)
+    return ApiError(503, cause, mend, {"Retry-After": "30"})
 
 
 def as_api_error(error: Exception) -> ApiError:
@@ -52,9 +62,17 @@ def as_api_error(error: Exception) -> ApiError:
             return ApiError(error.status_code, f"{error.detail.rstrip('.')}.", SEE_DOCS, error.headers)
         case ClientDisconnect():
             return ApiError(400, "The request broke off.", "Send it again.")
+        case CheckDiedError():
+            return unavailable("The process that checked the upload died.", "The machine may be short of memory.")
+        case OSError() if intake.is_out_of_room(error):
+            return unavailable(*TEMPORARY_DISK_FULL)
+        case OperationalError() if is_full(error):
+            return unavailable(*DISK_FULL)
         case OperationalError() | InterfaceError() | TimeoutError():
             log.warning("the database does not answer: %r", error)
             return ApiError(503, "The database does not answer.", "Try again shortly.", {"Retry-After": "5"})
+        case OSError():
+            log.error("a request failed", exc_info=error)
     return ApiError(500, "The service met an error of its own.", "Its log has the traceback. Please report it.")
 
 
@@ -70,6 +88,8 @@ HANDLED = (
     RequestValidationError,
     HTTPException,
     ClientDisconnect,
+    CheckDiedError,
+    OSError,
     OperationalError,
     InterfaceError,
     TimeoutError,

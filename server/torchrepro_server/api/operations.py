@@ -7,10 +7,13 @@ from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
 
+from torchrepro_server import disks
 from torchrepro_server.api.dependencies import ServiceDep
+from torchrepro_server.api.errors import unavailable
 from torchrepro_server.api.models import Page, RuntimeView
 from torchrepro_server.metrics import registry
 from torchrepro_server.store import workers
+from torchrepro_server.store.database import DISK_FULL
 
 router = APIRouter(tags=["operations"])
 open_router = APIRouter(tags=["operations"])
@@ -24,9 +27,13 @@ class Health(BaseModel):
 
 @open_router.get("/healthz")
 def health(service: ServiceDep) -> Health:
-    """200 while uploads are accepted, which needs only the database. `degraded` means that they will wait."""
+    """200 while uploads are accepted, which needs the database and room on disk. `degraded` means that they will wait."""
     with service.database.read() as session:
         live = len(workers.live_names(session))
+    if service.database.found_full:
+        raise unavailable(*DISK_FULL)
+    if disks.temporary_disk_is_full():
+        raise unavailable(*disks.TEMPORARY_DISK_FULL)
     broker = not service.dispatcher.failing
     return Health(status="ok" if broker and live else "degraded", broker=broker, workers=live)
 

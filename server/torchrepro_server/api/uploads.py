@@ -50,7 +50,7 @@ async def accept_upload(
             needs_live_worker=needs_live_worker,
             may_reuse=_may_reuse(fields),
         )
-        return await anyio.to_thread.run_sync(call, limiter=service.upload_threads)
+        return await anyio.to_thread.run_sync(call, limiter=service.lanes.for_upload([data for _, data in files]))
 
     filename = request.query_params.get("filename", "")
     if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):

@@ -4,16 +4,19 @@ Short transactions keep memory flat, and let heartbeats through on SQLite, which
 """
 
 import hashlib
+import os
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import timedelta
 from typing import IO
 
 from sqlalchemy import exists
+from sqlalchemy.exc import SQLAlchemyError
 from sqlmodel import Session, col, delete, select, update
 
 from torchrepro_server.store.bugs.tables import Bug
-from torchrepro_server.store.database import Database, now, take_lock
+from torchrepro_server.store.database import Database, is_full, now, take_lock
 from torchrepro_server.store.tables import Artifact, Blob, Chunk, Job
 
 CHUNK_BYTES = 2**20
@@ -23,29 +26,9 @@ GRACE = timedelta(hours=1)
 
 def put(database: Database, source: IO[bytes], size: int | None = None) -> Blob:
     """Store a file's first `size` bytes, or all of it. The digest is of what was stored, even if the file changes."""
-    expected = _digest(source, size)
-    with database.write() as session:
-        if known := _touch(session, expected):
-            return known
-        blob = Blob(size=0, touched_at=now(session))
-        session.add(blob)
-
-    digest = hashlib.sha256()
-    for position, data in enumerate(_chunks(source, size)):
-        digest.update(data)
-        blob.size += len(data)
-        chunk = Chunk(blob_id=blob.id, position=position, data=zlib.compress(data, 1))
-        with database.write() as session:
-            session.add(chunk)
-
-    with database.write() as session:
-        take_lock(session, digest.hexdigest())
-        if known := _touch(session, digest.hexdigest()):
-            return known
-        blob.digest = digest.hexdigest()
-        blob.touched_at = now(session)
-        session.add(blob)
-    return blob
+    chunks = _chunks(source, size)
+    first, more = next(chunks, b""), next(chunks, None)
+    return _put_in_chunks(database, source, size) if more else _put_at_once(database, first)
 
 
 def stream(database: Database, blob_id: int) -> Iterator[bytes]:
@@ -79,18 +62,85 @@ def collect_garbage(database: Database, grace: timedelta = GRACE) -> int:
         candidates = session.exec(select(Blob.id).where(unused)).all()
     removed = 0
     for blob_id in candidates:
-        with database.write() as session:
+        with database.write(bulk=True) as session:
             # Once the digest is gone, `put` cannot find the blob, so its chunks may go one by one.
             if not session.exec(update(Blob).where(col(Blob.id) == blob_id, unused).values(digest=None)).rowcount:
                 continue
-            positions = session.exec(select(Chunk.position).where(Chunk.blob_id == blob_id)).all()
-        for position in positions:
-            with database.write() as session:
-                session.exec(delete(Chunk).where(col(Chunk.blob_id) == blob_id, col(Chunk.position) == position))
-        with database.write() as session:
-            session.exec(delete(Blob).where(col(Blob.id) == blob_id))
+        _remove(database, blob_id)
         removed += 1
     return removed
+
+
+def prove_room(database: Database) -> None:
+    """Store a quarter of a chunk and remove it again. Raises as `put` would."""
+    with database.write(bulk=True) as session:
+        blob = Blob(size=0, touched_at=now(session))
+        session.add(blob)
+        session.flush()
+        session.add(Chunk(blob_id=blob.id, position=0, data=os.urandom(CHUNK_BYTES // 4)))
+    _remove(database, blob.id)
+
+
+def _put_at_once(database: Database, data: bytes) -> Blob:
+    digest, packed = hashlib.sha256(data).hexdigest(), _compress(data)
+    with database.write() as session:
+        take_lock(session, digest)
+        if known := _touch(session, digest):
+            return known
+        blob = Blob(digest=digest, size=len(data), touched_at=now(session))
+        session.add(blob)
+        session.flush()
+        if data:
+            session.add(Chunk(blob_id=blob.id, position=0, data=packed))
+    return blob
+
+
+def _put_in_chunks(database: Database, source: IO[bytes], size: int | None) -> Blob:
+    expected = _digest(source, size)
+    with database.write() as session:
+        if known := _touch(session, expected):
+            return known
+        blob = Blob(size=0, touched_at=now(session))
+        session.add(blob)
+
+    digest = hashlib.sha256()
+    try:
+        for position, data in enumerate(_chunks(source, size)):
+            digest.update(data)
+            blob.size += len(data)
+            chunk = Chunk(blob_id=blob.id, position=position, data=_compress(data))
+            with database.write(bulk=True) as session:
+                session.add(chunk)
+    except SQLAlchemyError as error:
+        if is_full(error):  # What did fit would keep the disk full until it is collected.
+            with suppress(SQLAlchemyError):
+                _remove(database, blob.id)
+        raise
+
+    with database.write() as session:
+        take_lock(session, digest.hexdigest())
+        if known := _touch(session, digest.hexdigest()):
+            return known
+        blob.digest = digest.hexdigest()
+        blob.touched_at = now(session)
+        session.add(blob)
+    return blob
+
+
+def _remove(database: Database, blob_id: int) -> None:
+    with database.read() as session:
+        positions = session.exec(select(Chunk.position).where(Chunk.blob_id == blob_id)).all()
+    for position in positions:
+        with database.write(bulk=True) as session:
+            session.exec(delete(Chunk).where(col(Chunk.blob_id) == blob_id, col(Chunk.position) == position))
+    with database.write(bulk=True) as session:
+        session.exec(delete(Blob).where(col(Blob.id) == blob_id))
+
+
+def _compress(data: bytes) -> bytes:
+    """Archives and weights do not shrink, and are the slowest to try it on. A sample tells."""
+    sample = data[len(data) // 2 :][: 2**14]
+    return zlib.compress(data, 1 if len(zlib.compress(sample, 1)) < 0.95 * len(sample) else 0)
 
 
 def _touch(session: Session, digest: str) -> Blob | None:

@@ -22,22 +22,26 @@ def expire_leases(database: Database, settings: Settings, everything: bool = Fal
         if session.exec(expired.limit(1)).first() is None:
             return
     with database.write() as session:
-        for job in session.exec(expired.with_for_update(skip_locked=True)).all():
+        released = session.exec(expired.with_for_update(skip_locked=True)).all()
+        for job in released:
             job.lost_attempts += 1
             attempts.release(session, job, f"Attempt {job.attempt} lost its worker.", settings)
-            log.warning("job=%s attempt=%d lost its worker and is now %s", job.id, job.attempt, job.status)
+    # Only now is it true: the commit may fail.
+    for job in released:
+        log.warning("job=%s attempt=%d lost its worker and is now %s", job.id, job.attempt, job.status)
 
 
 def apply_retention(database: Database, settings: Settings) -> None:
     while True:
-        with database.write() as session:
+        with database.write(bulk=True) as session:
             cutoff = now(session) - timedelta(days=settings.retention_days)
             # The test of `created_at` follows from that of `finished_at`, and is the one that has an index.
             old = select(Job).where(Job.created_at < cutoff, col(Job.finished_at) < cutoff, col(Job.status).in_(ENDED))
             batch = session.exec(old.limit(10).with_for_update(skip_locked=True)).all()
             for job in batch:
                 jobs.delete(session, job)
-                log.info("job=%s removed after %g days", job.id, settings.retention_days)
+        for job in batch:
+            log.info("job=%s removed after %g days", job.id, settings.retention_days)
         if not batch:
             break
     with database.write() as session:
