@@ -11,18 +11,8 @@ from functools import partial
 import httpx2
 from sqlalchemy import text
 
-from tests.service.deployment import stand_in
+from tests.service.chaos_loads import StandInLoad
 from tests.service.servers import eventually
-
-JOB = """
-import random
-time.sleep({seconds})
-write("payload.bin", random.Random({number}).randbytes({size}))
-publish(code="# job {number}\\n", fingerprint="bug-{bug}")
-time.sleep({seconds})
-"""
-PAYLOAD_BYTES = 1_100_000
-"""More than one chunk, so that a kill can fall in the middle of a blob."""
 
 # The database itself records every write of a status after the end, and every end, whatever the service believes.
 ENDED = "('done', 'failed', 'cancelled')"
@@ -56,7 +46,7 @@ def team_faults(api, workers, postgres, redis_server):
     }
 
 
-def run(deployment, faults, jobs, rounds, seed=0):
+def run(deployment, faults, jobs, rounds, load=StandInLoad, seed=0):
     """Spread every fault, `rounds` times over, among the jobs. Asserts what must hold, and returns figures."""
     with deployment.database.engine.execution_options(writes=True).begin() as connection:
         for statement in ["CREATE TABLE ending (job_id TEXT)", *AUDIT[connection.dialect.name]]:
@@ -68,7 +58,7 @@ def run(deployment, faults, jobs, rounds, seed=0):
     began = time.monotonic()
 
     with ThreadPoolExecutor(1) as pool:
-        uploading = pool.submit(lambda: [_upload(deployment, number, allowed) for number in range(jobs)])
+        uploading = pool.submit(lambda: [_upload(deployment, load, number, allowed) for number in range(jobs)])
         try:
             for count, name in enumerate(plan, 1):
                 # Each fault falls while jobs run, others wait, and more are being uploaded.
@@ -81,17 +71,16 @@ def run(deployment, faults, jobs, rounds, seed=0):
     eventually(lambda: not _statuses(deployment).keys() & {"queued", "running"}, 600, "every job's end")
     seconds = time.monotonic() - began
     eventually(lambda: deployment.health().get("status"), what="the API")
-    return {"faults": len(plan), "seconds": round(seconds), **_audit(deployment, accepted)}
+    return {"faults": len(plan), "seconds": round(seconds), **_audit(deployment, load, accepted)}
 
 
-def _upload(deployment, number, allowed):
+def _upload(deployment, load, number, allowed):
     allowed.acquire()
-    code = JOB.format(number=number, bug=number % 5, size=PAYLOAD_BYTES, seconds=0.2)
+    request = {"content": load.script(number), "params": load.options, "headers": {"Idempotency-Key": f"job-{number}"}}
 
     def send():
         try:
-            headers = {"Idempotency-Key": f"job-{number}"}
-            response = deployment.client.post("/api/v1/jobs", content=stand_in(code), headers=headers)
+            response = deployment.client.post("/api/v1/jobs", **request)
         except httpx2.TransportError:
             return None
         assert response.status_code in (202, 429, 503), response.text
@@ -112,7 +101,7 @@ def _busy(deployment, released, backlog):
     return left == 0 or (left <= backlog and statuses["running"] > 0)
 
 
-def _audit(deployment, accepted):
+def _audit(deployment, load, accepted):
     with deployment.database.engine.connect() as connection:
         endings = Counter(connection.execute(text("SELECT job_id FROM ending")).scalars())
         stored = set(connection.execute(text("SELECT id FROM job")).scalars())
@@ -129,9 +118,7 @@ def _audit(deployment, accepted):
             assert "lost its worker" in job["error"]["cause"], job
             continue
         listed = deployment.artifacts(job_id)
-        assert listed.keys() == {"issue.md", "payload.bin", "report.json", "repro.py"}
         files = {name: deployment.artifact(job_id, name) for name in listed}
         assert all(hashlib.sha256(files[name]).hexdigest() == listed[name]["sha256"] for name in listed)
-        assert files["repro.py"] == f"# job {number}\n".encode()
-        assert files["payload.bin"] == random.Random(number).randbytes(PAYLOAD_BYTES)
+        load.check(number, job, files)
     return {"done": statuses["done"], "failed": statuses["failed"], "lost attempts": lost}

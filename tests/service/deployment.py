@@ -15,6 +15,7 @@ import psutil
 
 from tests.service.harness import TOKEN
 from tests.service.servers import eventually, free_port, is_alive, signal_tree
+from torchrepro_server.checking import forker
 from torchrepro_server.settings import Settings
 from torchrepro_server.store import events
 from torchrepro_server.store.database import Database
@@ -29,8 +30,8 @@ def stand_in(code=""):
 class Part:
     """One command, which may be killed and started again. Its output goes to one log."""
 
-    def __init__(self, arguments, env, folder, name):
-        self._command = [sys.executable, "-m", "torchrepro", *map(str, arguments)]
+    def __init__(self, arguments, env, folder, name, wrapper=()):
+        self._command = [*wrapper, sys.executable, "-m", "torchrepro", *map(str, arguments)]
         self._env = env
         self._folder = folder
         self._log = folder / f"{name}.log"
@@ -46,6 +47,12 @@ class Part:
 
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)
+
+    def workers(self):
+        """The slots' processes and their sandboxes, without the process that checks uploads."""
+        children = psutil.Process(self.process.pid).children()
+        slots = [child for child in children if forker.__name__ not in child.cmdline()]
+        return [*slots, *(process for slot in slots for process in slot.children(recursive=True))]
 
     def kill(self):
         """`kill -9` of the one process. Returns what it had started."""
@@ -100,13 +107,13 @@ class Deployment:
         env = self.variables(**settings)
         return subprocess.run(command, env=env, cwd=self.folder, capture_output=True, text=True, timeout=300)
 
-    def start(self, *arguments, **settings):
-        part = Part(arguments, self.variables(**settings), self.folder, f"{len(self.parts)}-{arguments[0]}")
+    def start(self, *arguments, wrapper=(), **settings):
+        part = Part(arguments, self.variables(**settings), self.folder, f"{len(self.parts)}-{arguments[0]}", wrapper)
         self.parts.append(part)
         return part
 
-    def serve(self):
-        part = self.start("serve", "--port", self.port)
+    def serve(self, wrapper=()):
+        part = self.start("serve", "--port", self.port, wrapper=wrapper)
         self.await_workers(1)
         return part
 
