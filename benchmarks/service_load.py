@@ -25,9 +25,9 @@ MIB = 2**20
 
 
 @contextmanager
-def running(servers: tuple[Postgres, Redis] | None) -> Iterator[tuple[Deployment, Part, Part]]:
+def running(servers: tuple[Postgres, Redis] | None, **settings: object) -> Iterator[tuple[Deployment, Part, Part]]:
     """A deployment with its API and its worker, which for `serve` are one."""
-    settings = {"database_url": servers[0].new_database(), "broker_url": servers[1].url} if servers else {}
+    settings |= {"database_url": servers[0].new_database(), "broker_url": servers[1].url} if servers else {}
     with tempfile.TemporaryDirectory() as folder, closing(Deployment(Path(folder), **settings)) as deployment:
         if servers:
             api, [worker] = deployment.team()
@@ -58,7 +58,7 @@ def cancelling(deployment: Deployment, worker: Part) -> str:
     def once() -> float:
         job_id = deployment.submit("linger()")
         deployment.await_lingering(job_id)
-        _, *sandbox = worker.descendants()
+        _, *sandbox = worker.workers()
         began = time.perf_counter()
         deployment.client.post(f"/api/v1/jobs/{job_id}/cancel")
         eventually(lambda: not any(map(is_alive, sandbox)))
