@@ -10,6 +10,7 @@ from sqlmodel import Session, col, select
 
 from torchrepro_minify.contract.errors import BadInputError
 from torchrepro_minify.contract.report import Stage, Verdict
+from torchrepro_server.store.bugs import assignees
 from torchrepro_server.store.bugs.tables import Bug, State
 from torchrepro_server.store.jobs import EPOCH, MICROSECOND
 from torchrepro_server.store.search import matching
@@ -62,18 +63,16 @@ def count_by_state(session: Session, wanted: BugQuery) -> dict[str, int]:
     return dict.fromkeys(get_args(State), 0) | dict(session.exec(query).all())
 
 
-def assignees(session: Session) -> list[str]:
-    return sorted(name for name in session.exec(select(Bug.assignee).distinct()) if name)
-
-
 def _conditions(session: Session, wanted: BugQuery) -> list[ColumnElement[bool]]:
     conditions: list[ColumnElement[bool]] = [] if words(wanted.q or "") else [col(Bug.merged_into).is_(None)]
     if wanted.verdict:
         conditions.append(col(Bug.verdict) == wanted.verdict)
     if wanted.stage:
         conditions.append(col(Bug.stage) == wanted.stage)
-    if wanted.assignee:
-        conditions.append(col(Bug.assignee) == (None if wanted.assignee == NOBODY else wanted.assignee))
+    if wanted.assignee == NOBODY:
+        conditions.append(col(Bug.assignee).is_(None))
+    elif wanted.assignee:
+        conditions.append(col(Bug.assignee).in_(assignees.spellings(session, wanted.assignee)))
     return conditions + matching.bugs_with(session, wanted.q or "")
 
 
