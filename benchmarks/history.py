@@ -21,6 +21,7 @@ SEARCHES = (
     "/api/v1/bugs?q=cumsum+stride",
     "/api/v1/bugs?q=train.py",
     "/api/v1/bugs?q=ranker",
+    "/api/v1/bugs?q=ranker&limit=5",
     "/api/v1/jobs?q=nowhere",
     "/api/v1/jobs?q=needle",
     "/api/v1/jobs?q=cumsum+stride",

@@ -23,6 +23,8 @@ def test_fields_are_read_as_forms_send_them():
         ("# why\nA = 1\nB = 'two'", {"A": "1", "B": "two"}),
         ('A={"a":1} B=C:\\data', {"A": '{"a":1}', "B": "C:\\data"}),
         ('A={"a": "it\'s"}', {"A": '{"a": "it\'s"}'}),
+        ("A=1 \r\nB='2 '\t\nC=3 ", {"A": "1", "B": "2 ", "C": "3"}),
+        ("A= x ", {"A": " x "}),
         ("FLAGS=--a=1 --b=2", {"FLAGS": "--a=1 --b=2"}),
     ],
 )

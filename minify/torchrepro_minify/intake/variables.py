@@ -16,7 +16,9 @@ _ANOTHER = re.compile(rf"\s{_NAME}=")
 
 
 def read_variables(text: str) -> Iterator[tuple[str, str]]:
-    for line in text.split("\n"):
+    """In a list, nobody sees the spaces that end a line. A lone `NAME=value` may be a program's, and keeps them."""
+    lines = [line.rstrip() for line in text.split("\n")] if "\n" in text else [text]
+    for line in lines:
         if line.strip() and not line.lstrip().startswith("#"):
             yield from _read_line(re.sub(r"^\s*(export\s+(?=\w))?", "", line.removesuffix("\r")))
 

@@ -44,7 +44,7 @@ def use(service):
 
     running = service.submit("publish(fingerprint='cut off')\nlinger()")
     service.await_lingering(running)
-    post(f"/api/v1/jobs/{service.submit('# cancelled')}/cancel").raise_for_status()
+    post(f"/api/v1/jobs/{service.submit('print(0)')}/cancel").raise_for_status()
     queued = service.submit("publish(fingerprint='queued')")
     token = service.run("token", "create", "second").stdout.strip()
     recorded = {"answers": answers(service, {running, queued}), "unfinished": [running, queued], "token": token}
