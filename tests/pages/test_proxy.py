@@ -33,8 +33,8 @@ def test_a_browser_signs_in_uploads_and_watches_and_never_leaves_https(browser, 
         assert [(cookie["secure"], cookie["httpOnly"]) for cookie in context.cookies()] == [(True, True)]
         assert f"{proxy.url}/api/v1/minify" in page.locator("main").text_content()
 
-        script = {"name": "train.py", "mimeType": "", "buffer": stand_in("linger()").encode()}
-        page.locator("#script-file").set_input_files(script)
+        script = stand_in("emit('best', ops=2, lines=3, text='candidate()')\nlinger()")
+        page.locator("#script-file").set_input_files({"name": "train.py", "mimeType": "", "buffer": script.encode()})
         page.get_by_role("button", name="Find and minify").click()
         expect(page.locator("#log")).to_contain_text("lingering")
         page.get_by_role("button", name="Stop and keep the best").click()

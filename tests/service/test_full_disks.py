@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -51,6 +52,7 @@ def test_a_full_temporary_disk_is_named(make_deployment, tmp_path):
     assert refusal(post("/api/v1/jobs", files={"script": ("project.zip", large)})) == named
     assert refusal(post("/api/v1/jobs", content=large)) == named
     assert refusal(post("/api/v1/jobs", content=project(bytes(9 * MIB)))) == named, "full only once it is unpacked"
+    eventually(lambda: shutil.disk_usage(temp).used == 0)
     assert (service.health()["status"], list(temp.iterdir())) == ("ok", [])
 
     fill(temp)
@@ -58,7 +60,13 @@ def test_a_full_temporary_disk_is_named(make_deployment, tmp_path):
     assert refusal(post("/api/v1/jobs", files={"script": ("train.py", SCRIPT)})) == named
     assert (part.log.count(named), "Traceback" in part.log) == (1, False)
     (temp / "filler").unlink()
-    assert (service.finish()["status"], service.health()["status"]) == ("done", "ok")
+    done = service.finish()
+    assert (done["status"], service.health()["status"]) == ("done", "ok")
+
+    eventually(lambda: shutil.disk_usage(temp).used == 0)
+    fill(temp)
+    again = service.client.post(f"/api/v1/jobs/{done['id']}/retry").json()
+    assert service.wait(again["id"])["error"]["cause"] == "The worker's temporary disk is full."
 
 
 def test_a_full_data_disk_is_named_and_loses_nothing(make_deployment, tmp_path):
@@ -72,9 +80,9 @@ def test_a_full_data_disk_is_named_and_loses_nothing(make_deployment, tmp_path):
     fill(data)
     eventually(lambda: service.health().get("cause") == named)
     assert refusal(service.client.post("/api/v1/jobs", content=project(os.urandom(5 * MIB)))) == named
-    eventually(lambda: "lease sweep failed" in part.log and "dispatch failed" in part.log)
+    eventually(lambda: "lease sweep failed" in part.log and "no job can start" in part.log)
     assert service.job(done["id"]) == done
-    for untrue in ("does not answer", "lost its worker", "restarts", "Traceback"):
+    for untrue in ("does not answer", "lost its worker", "restarts", "broker lost", "Traceback"):
         assert untrue not in part.log
     assert part.log.count(named) == 1
 

@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing, suppress
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from torchrepro_minify import intake
 from torchrepro_server.store.attempts import Attempt, LeaseLostError
 from torchrepro_server.store.database import DISK_FULL, is_full
 from torchrepro_worker import staging
@@ -42,6 +43,8 @@ def _describe(error: Exception) -> tuple[str, str]:
         return error.cause, error.mend
     if is_full(error):
         return DISK_FULL
+    if intake.is_out_of_room(error):
+        return "The worker's temporary disk is full.", "Free some room in the worker's TMPDIR, then run the job again."
     cause = f"The worker met an error of its own: {type(error).__name__}."
     return cause, "The worker's log has the traceback, under this job's id."
 

@@ -1,17 +1,38 @@
 """The Celery broker. A message is a job's id and nothing else, so losing or repeating one does no harm."""
 
+import logging
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from queue import Empty
 
 from celery import Celery
 from kombu import Connection
-from kombu.transport.sqlalchemy import Transport
+from kombu.transport.sqlalchemy import Channel, Transport
+from sqlalchemy.exc import OperationalError
 
 from torchrepro_server.settings import Settings
+from torchrepro_server.store.database import is_full
+
+log = logging.getLogger(__name__)
 
 TASK = "torchrepro.run_job"
 
+
+class _SqliteChannel(Channel):  # type: ignore[misc]
+    def _get(self, queue: str) -> object:
+        """Taking a message is a write. Celery would take a full disk for a lost connection, and reconnect in a loop."""
+        try:
+            return super()._get(queue)
+        except OperationalError as error:
+            if not is_full(error):
+                raise
+            self.session.close()
+            log.warning("no job can start while the data folder's disk is full")
+            raise Empty from None
+
+
+Transport.Channel = _SqliteChannel
 # Given as a transport option, this would be passed on to SQLAlchemy, which refuses it.
 Transport.polling_interval = 0.1
 
