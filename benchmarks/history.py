@@ -27,7 +27,7 @@ SEARCHES = (
     "/api/v1/jobs?q=cumsum+stride",
     "/api/v1/jobs?q=ranker&limit=5",
 )
-"""`needle` is in one job's title, `ranker` in one name in a hundred, `train.py` in half, and `cumsum` in a tenth of bugs."""
+"""`needle` is in one job's title, `ranker` in 1% of names, `train.py` in half, and `cumsum` in a tenth of bugs."""
 
 
 def fill_history(deployment: Deployment, jobs: int) -> float:

@@ -1,4 +1,4 @@
-"""A request under pressure, beside the same one on an idle service: `python -m benchmarks.service_pressure [RUN...]`."""
+"""A request under pressure, beside the same on an idle service: `python -m benchmarks.service_pressure [RUN...]`."""
 
 import json
 import multiprocessing

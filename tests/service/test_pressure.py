@@ -30,7 +30,9 @@ def post(api, script, name="train.py"):
 
 
 def the_forker():
-    [process] = [child for child in psutil.Process().children() if is_alive(child) and forker.__name__ in child.cmdline()]
+    [process] = [
+        child for child in psutil.Process().children() if is_alive(child) and forker.__name__ in child.cmdline()
+    ]
     return process
 
 

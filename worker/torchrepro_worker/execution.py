@@ -1,11 +1,11 @@
 """One attempt at one job: its box, its lease and its guard."""
 
+import errno
 import logging
 from contextlib import ExitStack, closing, suppress
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from torchrepro_minify import intake
 from torchrepro_server.store.attempts import Attempt, LeaseLostError
 from torchrepro_server.store.database import DISK_FULL, is_full
 from torchrepro_worker import staging
@@ -43,7 +43,7 @@ def _describe(error: Exception) -> tuple[str, str]:
         return error.cause, error.mend
     if is_full(error):
         return DISK_FULL
-    if intake.is_out_of_room(error):
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return "The worker's temporary disk is full.", "Free some room in the worker's TMPDIR, then run the job again."
     cause = f"The worker met an error of its own: {type(error).__name__}."
     return cause, "The worker's log has the traceback, under this job's id."

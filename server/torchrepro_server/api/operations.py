@@ -27,7 +27,7 @@ class Health(BaseModel):
 
 @open_router.get("/healthz")
 def health(service: ServiceDep) -> Health:
-    """200 while uploads are accepted, which needs the database and room on disk. `degraded` means that they will wait."""
+    """200 while uploads are accepted, which needs the database and room on disk. With `degraded`, they will wait."""
     with service.database.read() as session:
         live = len(workers.live_names(session))
     if service.database.found_full:

@@ -1,6 +1,6 @@
 """Checking an upload in a process of its own, under caps on memory and time.
 
-Parsing takes up to 600 times a script's size in memory, never gives that back, and holds the interpreter's lock throughout.
+Parsing takes up to 600 times a script's size in memory, never gives it back, and holds the GIL throughout.
 """
 
 import atexit

@@ -1,7 +1,7 @@
 """A small process that has the intake loaded, and forks once for each upload that is to be checked.
 
-A new interpreter would cost each upload a quarter of a second. multiprocessing's fork server needs room on the temporary
-disk to start, and has each child import the program's main module again.
+A new interpreter would cost each upload a quarter of a second. multiprocessing's fork server needs room on the
+temporary disk to start, and has each child import the program's main module again.
 """
 
 import os

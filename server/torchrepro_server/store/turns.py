@@ -1,7 +1,7 @@
 """Whose turn it is to write.
 
-SQLite has one writer at a time and no queue: whoever finds it busy sleeps, ever longer, and tries again. So a thread that
-writes in a loop shuts everyone else out, however short each of its transactions is.
+SQLite has one writer at a time and no queue: whoever finds it busy sleeps, ever longer, and tries again. So a thread
+that writes in a loop shuts everyone else out, however short each of its transactions is.
 """
 
 import threading

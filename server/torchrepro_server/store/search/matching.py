@@ -1,4 +1,4 @@
-"""What a search asks of a job or a bug: each of its words must be somewhere in the text, as a word or as part of one."""
+"""What a search asks of a job or a bug: each of its words must be in the text, as a word or as part of one."""
 
 import re
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from torchrepro_server.store.tables import Job
 _TRIGRAM = 3
 _SAMPLE = 100
 _COMMON = 5
-"""A word that is in this many of the latest `_SAMPLE` jobs is met sooner by reading jobs than by listing all that have it."""
+"""A word in this many of the latest `_SAMPLE` jobs is met sooner by reading jobs than by listing all that have it."""
 
 _BUG_NUMBER = re.compile(r"#([0-9]{1,9})")
 _START_OF_AN_ID = re.compile(r"[0-9a-f]{6,16}")
@@ -25,7 +25,8 @@ _START_OF_AN_ID = re.compile(r"[0-9a-f]{6,16}")
 def jobs_with(session: Session, search: str) -> list[ColumnElement[bool]]:
     """Conditions on `Job`."""
     body = col(JobText.body)
-    conditions, texts = [], []
+    conditions: list[ColumnElement[bool]] = []
+    texts = []
     for word in words(search):
         if ids := _job_ids(session, word):
             mentioned = select(col(JobText.job_id)).where(_looked_up(session, body, [word]))
@@ -94,7 +95,7 @@ def _read(text: Any, wanted: list[str]) -> ColumnElement[bool]:
 
 
 def _looked_up(session: Session, text: Any, wanted: list[str]) -> ColumnElement[bool]:
-    """PostgreSQL's index serves LIKE. SQLite's is a table of its own, with a language in which a quoted word is text."""
+    """PostgreSQL's index serves LIKE. SQLite's is a table of its own, in whose language a quoted word is text."""
     if not is_sqlite(session):
         return _read(text, wanted)
     index = table(f"{text.table.name}_{text.name}_trigrams", column("rowid"), column(text.name))
