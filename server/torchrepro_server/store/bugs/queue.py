@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
-from sqlalchemy import ColumnElement, case, exists, func, literal, or_
+from sqlalchemy import ColumnElement, case, func, literal
 from sqlmodel import Session, col, select
 
 from torchrepro_minify.contract.errors import BadInputError
@@ -13,7 +13,8 @@ from torchrepro_minify.contract.report import Stage, Verdict
 from torchrepro_server.store.bugs import assignees
 from torchrepro_server.store.bugs.tables import Bug, State
 from torchrepro_server.store.jobs import EPOCH, MICROSECOND
-from torchrepro_server.store.tables import Job
+from torchrepro_server.store.search import matching
+from torchrepro_server.store.search.words import words
 
 Sort = Literal["priority", "count", "recent"]
 NOBODY = "-"
@@ -27,7 +28,7 @@ class BugQuery(BaseModel):
     q: str | None = Field(
         default=None,
         max_length=200,
-        description="Words that must all be in the title, summary, notes, fingerprint, link, or a job's name.",
+        description="Words that must all be in its text, error or repro, or in a job's name. Finds merged bugs too.",
     )
     state: State | None = None
     verdict: Verdict | None = None
@@ -63,7 +64,7 @@ def count_by_state(session: Session, wanted: BugQuery) -> dict[str, int]:
 
 
 def _conditions(session: Session, wanted: BugQuery) -> list[ColumnElement[bool]]:
-    conditions: list[ColumnElement[bool]] = [] if (wanted.q or "").split() else [col(Bug.merged_into).is_(None)]
+    conditions: list[ColumnElement[bool]] = [] if words(wanted.q or "") else [col(Bug.merged_into).is_(None)]
     if wanted.verdict:
         conditions.append(col(Bug.verdict) == wanted.verdict)
     if wanted.stage:
@@ -72,17 +73,7 @@ def _conditions(session: Session, wanted: BugQuery) -> list[ColumnElement[bool]]
         conditions.append(col(Bug.assignee).is_(None))
     elif wanted.assignee:
         conditions.append(col(Bug.assignee).in_(assignees.spellings(session, wanted.assignee)))
-    return conditions + [_mentions(word) for word in (wanted.q or "").split()]
-
-
-def _mentions(word: str) -> ColumnElement[bool]:
-    def within(*columns: Any) -> ColumnElement[bool]:
-        return or_(*(col(column).icontains(word, autoescape=True) for column in columns))
-
-    if number := re.fullmatch(r"#([0-9]{1,9})", word):
-        return col(Bug.id) == int(number[1])
-    in_a_job = exists().where(col(Job.bug_id) == Bug.id, col(Job.task) == "minify", within(Job.title, Job.filename))
-    return within(Bug.title, Bug.summary, Bug.notes, Bug.fingerprint, Bug.upstream_url) | in_a_job
+    return conditions + matching.bugs_with(session, wanted.q or "")
 
 
 def _parse_cursor(cursor: str) -> tuple[int, datetime, int]:
