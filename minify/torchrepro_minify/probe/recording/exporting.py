@@ -123,7 +123,9 @@ class Exporting:
     def on_decompose(self, real: Function, arguments: Arguments) -> Any:
         table = "{}" if arguments.get("decomp_table") == {} else ""
         lineage = self._lineages.of(arguments["self"]).then(decompose=table)
-        return self._made(self._step("run_decompositions", lineage, lambda: real(**arguments)), lineage)
+        is_skipped = self._is_off and not self._plan.digests  # A candidate's control run asks only whether eager works.
+        made = self._step("run_decompositions", lineage, lambda: arguments["self"] if is_skipped else real(**arguments))
+        return self._made(made, lineage)
 
     def on_save(self, real: Function, arguments: Arguments) -> Any:
         lineage = self._lineages.of(arguments["ep"]).then(serialize="")
