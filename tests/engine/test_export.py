@@ -96,6 +96,11 @@ def test_a_program_that_is_right_on_its_example_only_keeps_both_inputs(engine):
     assert ".pt2" not in engine.repro
 
 
+def test_a_sound_package_is_healthy(engine, compiler):
+    report = engine.diagnose(MODEL + EXPORT + PACKAGE + "print(shipped(x * 2))")
+    assert (report.verdict, report.frontend, report.checked.compared) == ("healthy", "aoti", 2)
+
+
 def test_a_fault_of_aotinductor_shrinks_to_its_op(engine, compiler):
     inject = "torch._inductor.config.cpp.inject_relu_bug_TESTING_ONLY = 'compile_error'\n"
     report = engine.run(f"import torch._inductor.config\n{MODEL}{inject}{EXPORT}{PACKAGE}", repro_level=2)

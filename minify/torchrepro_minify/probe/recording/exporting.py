@@ -87,28 +87,31 @@ class Exporting:
             self._journal.write(Configured(self._recorder.call, changed, lineage.steps, "", frontend))
 
     def _step(self, name: str, lineage: Lineage, proceed: Callable[[], Any]) -> Any:
-        def for_real() -> Any:
+        """What a step makes is no result to compare, so the recorder does not see it."""
+        made = []
+
+        def for_real() -> None:
             self._configure(lineage)
             with self._recorder.compiling(name) as graph:
                 self._describe(lineage, graph.number)
-                program = getattr(result := proceed(), "graph_module", None) or getattr(
-                    lineage.root, "graph_module", None
-                )
+                made.append(proceed())
+                program = getattr(made[0], "graph_module", None) or getattr(lineage.root, "graph_module", None)
                 graph.ops = count_ops(program) if program else 0
-            return result
 
-        def with_compilation_off() -> Any:
+        def with_compilation_off() -> None:
             try:
                 with self._recorder.unwatched():
-                    return proceed()
+                    made.append(proceed())
             except Exception:
                 if lineage.reference is None:
                     raise
-            lineage.run_example()
-            raise SystemExit(0)
+            if not made:
+                lineage.run_example()
+                raise SystemExit(0)
 
         for_real.__name__ = with_compilation_off.__name__ = name
-        return self._recorder.wrap_entry(for_real, with_compilation_off, {})()
+        self._recorder.wrap_entry(for_real, with_compilation_off, {})()
+        return made[0]
 
     def _made(self, program: Any, lineage: Lineage) -> Any:
         self._lineages.keep(program, lineage)

@@ -9,6 +9,7 @@ from torchrepro_minify.candidates.graph.edits import pruned
 from torchrepro_minify.candidates.graph.program import program_from
 from torchrepro_minify.candidates.setup import Setup
 from torchrepro_minify.contract.report import Checked, Comparison, Report, Unchecked
+from torchrepro_minify.frontends import FRONTENDS
 from torchrepro_minify.runtime.places import innermost
 from torchrepro_minify.runtime.run import Process
 from torchrepro_minify.runtime.runs import Runs
@@ -111,7 +112,8 @@ def _in_dynamo(runs: Runs) -> Answer | None:
         return None
     if asks_whether_compiling(runs):
         return may_be_meant(gaps[0])
-    return in_a_whole_run(runs, gaps[0], "the code that Dynamo rewrote", "dynamo")
+    frontend = FRONTENDS[Setup.at(runs.shadow.lead, gaps[0].event.call).frontend]
+    return in_a_whole_run(runs, gaps[0], "the code that Dynamo rewrote", frontend.evident_stage(False, ()))
 
 
 def _not_compared(runs: Runs) -> Unchecked | None:
