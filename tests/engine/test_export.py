@@ -103,7 +103,8 @@ def test_a_sound_package_is_healthy(engine, compiler):
 
 def test_a_fault_of_aotinductor_shrinks_to_its_op(engine, compiler):
     inject = "torch._inductor.config.cpp.inject_relu_bug_TESTING_ONLY = 'compile_error'\n"
-    report = engine.run(f"import torch._inductor.config\n{MODEL}{inject}{EXPORT}{PACKAGE}", repro_level=2)
+    model = "net, x = torch.nn.Sequential(torch.nn.Tanh(), torch.nn.ReLU()), torch.randn(2)\n"
+    report = engine.run(f"import torch._inductor.config\n{model}{inject}{EXPORT}{PACKAGE}", repro_level=2)
     assert (report.verdict, report.frontend, report.frontend_stage) == ("crash", "aoti", "aoti")
     assert (report.repro.route, report.repro.verified, report.repro.ops) == ("torch", True, 1)
     assert report.torch_settings["AOTINDUCTOR_REPRO_LEVEL"] == "2"

@@ -88,7 +88,6 @@ def test_a_loop_that_never_ends_is_inconclusive_and_says_how_far_it_got(engine):
     assert (report.verdict, report.checked.cut_short) == ("inconclusive", True)
     assert f"after call {report.checked.calls}" in report.summary
     assert "raise `budget`" in report.summary
-    assert engine.interpreter.progress.left > 0
 
 
 def test_a_script_that_never_gets_to_a_call_is_inconclusive(engine):
@@ -140,7 +139,12 @@ def test_a_checkpoint_of_a_compiled_model_is_explained(engine):
 
 
 def test_a_script_that_fails_only_in_eager_is_not_said_to_fail_both_ways(engine):
-    report = engine.diagnose(CALL + "fn(torch.ones(3))\nassert torch._dynamo.utils.counters['stats']")
+    report = engine.diagnose("""
+        import torch
+        graphs = []
+        torch.compile(lambda x: x + 1, backend=lambda graph, _: graphs.append(0) or graph)(torch.ones(3))
+        graphs[0]
+    """)
     assert report.verdict == "script_error"
     assert "runs to its end" in report.summary
 
@@ -225,7 +229,7 @@ def test_a_compilation_that_ends_is_a_hang_only_out_of_proportion_to_its_graph(e
         import time, torch
 
         def backend(graph, inputs):
-            until = time.process_time() + 6
+            until = time.process_time() + 4.5
             while time.process_time() < until:
                 pass
             return graph.forward

@@ -202,6 +202,7 @@ def report(verdict="crash", **changes):
 def hostile_report(verdict="crash", text=HOSTILE):
     """The verdict's report with `text` in every field that is free text."""
     closed = {"verdict", "stage", "blame", "route", "channel", "result", "setting", "kind", "phase", "fingerprint"}
+    closed |= {"frontend", "frontend_stage", "aspect"}
 
     def fill(value):
         if isinstance(value, dict):

@@ -1,5 +1,6 @@
 """Ctrl-C once winds a job up with the best repro so far. Twice aborts."""
 
+import _thread
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -17,8 +18,9 @@ def winding_up(on_stop: Callable[[], None], *, also_on_terminate: bool) -> Itera
         if stop.is_set():
             raise KeyboardInterrupt
         stop.set()
-        # The handler may have interrupted a write to the terminal, so it must not write itself.
-        threading.Thread(target=on_stop, daemon=True).start()
+        # The handler may have interrupted a write to the terminal, so it must not write itself. `Thread.start` would
+        # wait on a lock, which a second signal leaves broken.
+        _thread.start_new_thread(on_stop, ())
 
     numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if also_on_terminate else (signal.SIGINT,)
     # Under nohup, a closed terminal is no reason to stop.

@@ -75,6 +75,11 @@ def force_export_arguments(forced: Arguments) -> None:
     _intercept(torch.export, "export", export_otherwise)
 
 
+def without_dispatch_modes() -> Any:
+    """A moved run changes the rounding of each op, and tracing must not see that."""
+    return torch.utils._python_dispatch._disable_current_modes()
+
+
 def reroute_calls(module: Any, entry: Callable[[Function], Function]) -> None:
     """A graph module has a class of its own, and changing its graph gives that class a new `__call__`."""
     kind, real = type(module), type(module).__call__

@@ -100,7 +100,7 @@ class Exporting:
 
         def with_compilation_off() -> None:
             try:
-                with self._recorder.unwatched():
+                with self._recorder.unwatched(), exports.without_dispatch_modes():
                     made.append(proceed())
             except Exception:
                 if lineage.reference is None:
