@@ -37,7 +37,7 @@ def call_site() -> Site:
 def roots_at_call(function: Any, result: Any) -> dict[str, Any]:
     frame = _caller()
     roots = [(RESULT, result), *frame.f_locals.items(), *frame.f_globals.items()]
-    if isinstance(function, types.FunctionType):
+    if isinstance(function, types.FunctionType) and not function.__code__.co_filename.startswith(FOLDER):
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
         roots += [(name, cell.cell_contents) for name, cell in cells if "empty" not in repr(cell)]
         roots += [item for item in function.__globals__.items() if item[0] in function.__code__.co_names]
