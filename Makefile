@@ -10,7 +10,7 @@ help:
 	@echo "make demo     start the service, upload a crashing script, print its verified repro"
 	@echo "make serve    run the service               (ARGS='--port 9000')"
 	@echo "make test     run the tests                 (ARGS='tests/intake -x')"
-	@echo "make test-fast  only those that start no torch, server or browser"
+	@echo "make test-fast  only those that run no engine, service or browser"
 	@echo "make lint     check style, types and imports"
 	@echo "make format   fix what Ruff can"
 	@echo "make install  only build .venv"

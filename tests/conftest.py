@@ -6,7 +6,17 @@ import shutil
 
 import pytest
 
-_SLOW_FIXTURES = {"warm_parent", "bubblewrap", "postgres", "redis_server", "browser", "service", "start"}
+_SLOW_FIXTURES = {
+    "warm_parent",
+    "make_harness",
+    "database_url",
+    "bubblewrap",
+    "postgres",
+    "redis_server",
+    "browser",
+    "service",
+    "start",
+}
 
 
 def pytest_itemcollected(item):

@@ -63,6 +63,7 @@ def test_the_wheel_claims_no_name_that_a_users_module_might_have(wheel):
     assert [name for name in zipfile.ZipFile(wheel).namelist() if not name.startswith("torchrepro")] == []
 
 
+@pytest.mark.slow
 def test_installed_elsewhere_it_serves_and_runs_a_job(wheel, tmp_path):
     home = tmp_path / "environment"
     venv.create(home, symlinks=True)
