@@ -8,6 +8,7 @@ import ast
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -26,6 +27,7 @@ SHORTEST_LINE = 12
 MEASURED_WITHIN = 3
 """Two runs' times or peaks count as the same up to this factor."""
 
+_FOLDERS = re.compile(r'(?<=")[^"\s]*/')
 _FENCE = re.compile(r"(?ms)^(`{3,})\w*\n.*?^\1$")
 _SPAN = re.compile(r"(`+) ?(.+?) ?\1(?!`)")
 _NUMBER = re.compile(r"(?<![\w.])\d+(?:\.\d+)*(?:e[+-]?\d+)?")
@@ -56,6 +58,16 @@ def _plain(text: str) -> str:
 
 
 def _was_printed(quote: str, ran: Ran) -> bool:
+    """A failed build prints its error's type and the compiler's message on different lines. Folders do not count."""
+    if ran.status < 0 and quote == signal.strsignal(-ran.status):
+        return True
+    name, _, message = quote.partition(": ")
+    if message.startswith("error: ") and f"{name}: " in ran.output:
+        quote = message
+    return _is_in(_FOLDERS.sub("", quote), Ran(ran.status, _FOLDERS.sub("", ran.output)))
+
+
+def _is_in(quote: str, ran: Ran) -> bool:
     parts = _MEASURED.split(_plain(quote).removesuffix("…").removesuffix("..."))
     pattern = r"(\d+\.\d+)".join(map(re.escape, parts[::2]))
     whole_numbers = rf"(?<!\d){pattern}" + ("" if quote.endswith(("…", "...")) else r"(?!\d)")
@@ -87,7 +99,7 @@ def _claims(draft: str, repro: str, report: Report) -> Iterator[tuple[str, str, 
 
 
 def unfounded(draft: str, repro: str, report: Report, ran: Ran) -> list[str]:
-    faults = ["the repro does not fail"] * (ran.status == 0)
+    faults = ["the repro does not fail"] if ran.status == 0 else []
     known = [
         f"signal {-ran.status}",
         *([f"{report.repro.failures} of {report.repro.runs} runs"] if report.repro else []),
