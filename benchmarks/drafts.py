@@ -58,11 +58,11 @@ def _plain(text: str) -> str:
 
 
 def _was_printed(quote: str, ran: Ran) -> bool:
-    """A failed build prints its error's type and the compiler's message on different lines. Folders do not count."""
+    """An error that torch wraps is printed with its type apart from its message. Folders do not count."""
     if ran.status < 0 and quote == signal.strsignal(-ran.status):
         return True
     name, _, message = quote.partition(": ")
-    if message.startswith("error: ") and f"{name}: " in ran.output:
+    if message and name.endswith("Error") and name in ran.output:
         quote = message
     return _is_in(_FOLDERS.sub("", quote), Ran(ran.status, _FOLDERS.sub("", ran.output)))
 
