@@ -4,6 +4,7 @@ import ast
 import re
 
 from torchrepro_minify.candidates.source.flatten import flattened
+from torchrepro_minify.candidates.source.script import defined_by
 from torchrepro_minify.candidates.text import bound_names, used_names
 from torchrepro_minify.intake import Project
 
@@ -15,17 +16,13 @@ def _head(statement: ast.stmt) -> str:
     return " ".join(map(ast.unparse, getattr(statement, "decorator_list", [statement])))
 
 
-def _defines(statement: ast.stmt) -> set[str]:
-    return {statement.name} if isinstance(statement, ast.FunctionDef | ast.ClassDef) else bound_names(statement)
-
-
 def registrations(project: Project) -> str:
     """The top-level statements that register operators, and those that they need."""
     statements = tree.body if (tree := flattened(project)) else []
     kept = {statement for statement in statements if _REGISTERS.search(_head(statement))}
     while True:
-        needed = {name for s in kept for name in used_names(s) - (bound_names(s) - _defines(s))} - {"torch"}
-        more = {statement for statement in statements if statement not in kept and _defines(statement) & needed}
+        needed = {name for s in kept for name in used_names(s) - (bound_names(s) - defined_by(s))} - {"torch"}
+        more = {statement for statement in statements if statement not in kept and defined_by(statement) & needed}
         if not more:
             return "\n".join(ast.unparse(statement) for statement in statements if statement in kept)
         kept |= more

@@ -87,6 +87,15 @@ def script_from(tree: ast.Module) -> Script | None:
     return Script(text)
 
 
+def statement_of(tree: ast.Module, call: ast.Call) -> ast.stmt:
+    return [node for node in ast.walk(tree) if isinstance(node, ast.stmt) and call in ast.walk(node)][-1]
+
+
+def defined_by(statement: ast.stmt) -> set[str]:
+    """Of a function or a class, only its own name."""
+    return {statement.name} if isinstance(statement, ast.FunctionDef | ast.ClassDef) else bound_names(statement)
+
+
 def replace_node(tree: ast.AST, old: ast.AST, new: ast.AST | list[ast.stmt]) -> bool:
     for parent in ast.walk(tree):
         for name, value in ast.iter_fields(parent):

@@ -4,7 +4,7 @@ import ast
 import itertools
 
 from torchrepro_minify.candidates.sketch import EAGERS_DRAWS, assertion, indented, returning_the_error
-from torchrepro_minify.candidates.source.script import lines_of, replace_node
+from torchrepro_minify.candidates.source.script import defined_by, lines_of, replace_node, statement_of
 from torchrepro_minify.candidates.text import bound_names, used_names
 from torchrepro_minify.wire.differences import PRINTED, RAISED, RESULT, Difference, Site
 
@@ -21,10 +21,6 @@ def unused_name(tree: ast.Module, wish: str) -> str:
 def call_at(tree: ast.Module, site: Site) -> ast.Call | None:
     calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
     return next((c for c in calls if (c.lineno, c.end_lineno, c.col_offset, c.end_col_offset) == site[1:]), None)
-
-
-def statement_of(tree: ast.Module, call: ast.Call) -> ast.stmt:
-    return [node for node in ast.walk(tree) if isinstance(node, ast.stmt) and call in ast.walk(node)][-1]
 
 
 def parsed(lines: list[str]) -> list[ast.stmt]:
@@ -77,10 +73,6 @@ def _evaluated_at_definition(node: ast.stmt) -> list[ast.AST]:
     return [node]
 
 
-def _assigned(node: ast.stmt) -> set[str]:
-    return {node.name} if isinstance(node, ast.FunctionDef | ast.ClassDef) else bound_names(node)
-
-
 def _split(tree: ast.Module) -> tuple[list[ast.stmt], list[ast.stmt]]:
     """The definitions that both runs can share, and the driver. A class with variables must start anew for each."""
     top: list[ast.stmt] = []
@@ -88,7 +80,7 @@ def _split(tree: ast.Module) -> tuple[list[ast.stmt], list[ast.stmt]]:
     for node in tree.body:
         needs = {name for part in _evaluated_at_definition(node) for name in used_names(part)}
         has_state = isinstance(node, ast.ClassDef) and any(isinstance(part, ast.Assign) for part in node.body)
-        is_bound = has_state or needs & {name for other in driver for name in _assigned(other)}
+        is_bound = has_state or needs & {name for other in driver for name in defined_by(other)}
         (top if isinstance(node, _DEFINITIONS) and not is_bound else driver).append(node)
     return top, driver
 
@@ -100,7 +92,7 @@ def _globals(top: list[ast.stmt], driver: list[ast.stmt], seen: str) -> set[str]
     declared = {
         name for node in inner for part in ast.walk(node) if isinstance(part, ast.Global) for name in part.names
     }
-    return {seen, *(name for node in driver for name in _assigned(node))} & (wanted | declared)
+    return {seen, *(name for node in driver for name in defined_by(node))} & (wanted | declared)
 
 
 def run_twice(tree: ast.Module, difference: Difference) -> list[str] | None:

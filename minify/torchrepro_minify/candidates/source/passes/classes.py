@@ -4,7 +4,7 @@ import ast
 
 from torchrepro_minify.candidates.source.passes.functions import bindings
 from torchrepro_minify.candidates.source.passes.work import Work
-from torchrepro_minify.candidates.source.script import replace_node
+from torchrepro_minify.candidates.source.script import replace_node, statement_of
 from torchrepro_minify.candidates.text import bound_names, used_names
 
 _CALLED, _REGISTERS = ("forward", "__call__"), ("self.register_buffer", "self.register_parameter")
@@ -47,7 +47,7 @@ def _dissolve(tree: ast.Module, owner: ast.ClassDef) -> bool:
         if written := {names[n.attr] for n in _own_attributes(method.body) if isinstance(n.ctx, ast.Store)}:
             method.body.insert(0, ast.Global(sorted(written)))
         method.name, method.args.args = names[method.name], method.args.args[1:]
-    statement = [node for node in ast.walk(tree) if isinstance(node, ast.stmt) and calls[0] in ast.walk(node)][-1]
+    statement = statement_of(tree, calls[0])
     if stored and statement not in tree.body:
         made.insert(0, ast.Global(sorted(names[name] for name in stored)))
     entry = next((names[name] for name in _CALLED if name in names), "None")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from torchrepro_minify.candidates.source.passes.work import Change, Work
-from torchrepro_minify.candidates.source.script import Script, is_constructor, replace_node
+from torchrepro_minify.candidates.source.script import Script, is_constructor, replace_node, statement_of
 from torchrepro_minify.candidates.text import bound_names, used_names
 
 _MAX_INLINED = 70
@@ -80,7 +80,7 @@ def _inline(tree: ast.Module, function: ast.FunctionDef) -> bool:
     if len(callers) != 1 or function.decorator_list or (owner is None and _callee(callers[0]) != function.name):
         return False
     call = callers[0]
-    statement = [node for node in ast.walk(tree) if isinstance(node, ast.stmt) and call in ast.walk(node)][-1]
+    statement = statement_of(tree, call)
     receiver = getattr(call.func, "value", None) if _callee(call) == function.name else call.func
     is_init = function.name == "__init__"
     if is_init:
