@@ -15,7 +15,11 @@ from torchrepro.cli.terminal import BAD_INPUT, FAILED, fail, reporting_errors, s
 if TYPE_CHECKING:
     from torchrepro.client import Client
 
-app = typer.Typer(help="Triage the service's bugs. Sends TORCHREPRO_TOKEN.", no_args_is_help=True)
+app = typer.Typer(
+    help="Triage the service's bugs. Sends TORCHREPRO_TOKEN.",
+    epilog="Each command exits 2 on bad usage or input, and 1 on any other failure.",
+    no_args_is_help=True,
+)
 
 BUGS = "/api/v1/bugs"
 STATES = "new, triaged, reported, fixed, regressed or invalid."

@@ -66,7 +66,7 @@ class BugDetail(BugView):
     runtimes: list[BugResultView]
     passes_needed: int = Field(description="How many passes on one runtime show a fix. More than 1 for a flaky bug.")
     merged: list[BugView] = Field(description="The bugs that were merged into it.")
-    history: list[BugEventView] = Field(description="The newest first.")
+    history: list[BugEventView] = Field(description="The latest 200 lines, the newest first.")
 
 
 class EditConflict(BugDetail, Problem):

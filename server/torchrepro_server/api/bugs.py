@@ -47,7 +47,11 @@ def get_bug(service: ServiceDep, bug_id: int) -> BugDetail:
 
 @router.patch("/{bug_id}", response_model=BugDetail, responses={409: {"model": EditConflict | Problem}})
 def change_bug(service: ServiceDep, caller: Caller, bug_id: int, change: edits.BugChange) -> BugDetail | Response:
-    """Change the fields that are sent. Null clears one. With `version`, nobody's later edit is overwritten."""
+    """Change the fields that are sent. Null clears one. With `version`, nobody's later edit is overwritten.
+
+    Edits to different fields do not conflict. The title follows the bug's draft until someone sets it. Assignees that
+    differ only in case are one person.
+    """
     with service.database.write() as session:
         try:
             return view_bug(session, edits.change(session, bug_id, change, caller.name))
@@ -73,7 +77,10 @@ def merge_bug(service: ServiceDep, caller: Caller, bug_id: int, merge: MergeRequ
 
 @router.post("/{bug_id}/unmerge")
 def unmerge_bug(service: ServiceDep, caller: Caller, bug_id: int) -> BugDetail:
-    """Undo its merge. It gets back every job that has its fingerprint."""
+    """Undo its merge. It gets back every job that has its fingerprint.
+
+    If only its failures had made the other bug regress, that one is `fixed` again, with `fixed_in` worked out anew.
+    """
     with service.database.write() as session:
         return view_bug(session, merging.unmerge(session, bug_id, caller.name))
 
@@ -89,7 +96,10 @@ def recheck_bug(service: ServiceDep, caller: Caller, bug_id: int, where: Recheck
 
 @router.get("/{bug_id}/repro.py", response_class=Response)
 def get_bug_repro(service: ServiceDep, bug: BugDep) -> Response:
-    """The best repro of all its jobs. It is kept for good."""
+    """The best repro of all its jobs. It is kept for good.
+
+    In order, the best is verified, fails on every run, holds none of the user's data, needs no library and is shortest.
+    """
     return _file(service, bug, "repro.py", bug.repro_id)
 
 

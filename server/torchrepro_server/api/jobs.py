@@ -28,13 +28,21 @@ router = APIRouter(tags=["jobs"])
 IdempotencyKey = Annotated[
     str | None, Header(max_length=255, description="Sending the same upload again with it gives the same job.")
 ]
+_SEARCH = (
+    "Each word must start the job's id (6 characters or more), or be in its title, file name, summary, error or repro. "
+    "Part of a word will do, and case and accents do not count."
+)
 
 
 @router.post("/jobs", status_code=202, openapi_extra=openapi_description())
 async def create_job(
     request: Request, response: Response, service: ServiceDep, caller: Caller, idempotency_key: IdempotencyKey = None
 ) -> JobView:
-    """Queue a script, notebook, archive or capture. An upload that was run before is `done` at once."""
+    """Queue a script, notebook, archive or capture. An upload that was run before is `done` at once.
+
+    With `device=auto` it goes to a GPU if its code mentions CUDA and a live worker has its runtime on one, or if only
+    GPU workers have that runtime. With no `runtime` it runs on the default one of whichever worker takes it.
+    """
     job = await accept_upload(request, service, caller, idempotency_key=idempotency_key or None)
     response.headers.update(_headers(job))
     return await run_in_threadpool(_view, service, job.id)
@@ -78,7 +86,7 @@ def list_jobs(
     bug_id: Annotated[int | None, Query(ge=0, lt=2**31)] = None,
     has_repro: bool | None = None,
     submitter: str | None = None,
-    q: Annotated[str | None, Query(max_length=200, description="Words of its name, error or repro, or its id.")] = None,
+    q: Annotated[str | None, Query(max_length=200, description=_SEARCH)] = None,
     cursor: str | None = None,
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
 ) -> Page[JobView]:
@@ -104,7 +112,7 @@ async def get_job(
 
 @router.post("/jobs/{job_id}/cancel")
 def cancel_job(service: ServiceDep, job_id: str) -> JobView:
-    """End the job now. What it has published stays."""
+    """End the job now. What it has published stays, and so does `best.py`."""
     with service.database.write() as session:
         job = _locked(jobs.lock(session, job_id), "queued", "running", "cancelled")
         if job.status != "cancelled":

@@ -44,8 +44,8 @@ class JobView(BaseModel):
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
-    attempt: int
-    retry_of: str | None
+    attempt: int = Field(description="How often a worker has taken it.")
+    retry_of: str | None = Field(description="The job that it repeats.")
     reused_from: str | None = Field(description="Set when nothing was run: the earlier job whose result this is.")
     queue_position: int | None = Field(default=None, description="1 for the next job. Null in lists.")
     waiting_reason: str | None = Field(default=None, description="Set while no live worker can take the job.")

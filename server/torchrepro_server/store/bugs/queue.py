@@ -28,7 +28,9 @@ class BugQuery(BaseModel):
     q: str | None = Field(
         default=None,
         max_length=200,
-        description="Words that must all be in its text, error or repro, or in a job's name. Finds merged bugs too.",
+        description="Each word must be in the bug's title, summary, error, repro, notes, fingerprint or upstream link, "
+        "or in the title, file name or id of one of its jobs. Part of a word will do, and case, accents and backticks "
+        "do not count. `#7` finds bug 7. Merged bugs are found too.",
     )
     state: State | None = None
     verdict: Verdict | None = None
