@@ -98,6 +98,7 @@ class Settings(BaseSettings):
     shutdown_grace: Annotated[float, Field(ge=0)] = 20
     health_file: Path | None = Field(default=None, description="Touched whenever the worker has announced itself.")
     prebuild: bool = Field(default=True, description="Build each runtime's precompiled header once, for all jobs.")
+    spare: bool = Field(default=True, description="Keep a warm engine waiting in each idle slot, for its next job.")
     sandbox: bool = True
     sandbox_memory: Bytes = ByteSize(16 * GIB)
     sandbox_tasks: Count = 1024
