@@ -29,14 +29,22 @@ from torchrepro_minify.runtime.progress import Progress
 from torchrepro_minify.symptoms.finding import Finding
 
 
-def run_job(spec: JobSpec, emit: Callable[[Event], None], stop: threading.Event) -> Report:
+def new_interpreter(spec: JobSpec, progress: Progress) -> Interpreter:
+    return Interpreter(spec.python.absolute(), spec.work.resolve(), progress, spec.memory_limit)
+
+
+def run_job(
+    spec: JobSpec,
+    emit: Callable[[Event], None],
+    stop: threading.Event,
+    interpreter_for: Callable[[JobSpec, Progress], Interpreter] = new_interpreter,
+) -> Report:
     """Setting `stop` ends the search early: the best candidate so far is still verified and published."""
     progress = Progress(spec.options.budget, emit, stop)
     progress.begin("intake")
     if not spec.python.is_file():
         raise BadInputError(f"There is no interpreter at {spec.python}.", "Name a Python that has torch.")
-    interpreter = Interpreter(spec.python.absolute(), spec.work.resolve(), progress, spec.memory_limit)
-    with contextlib.closing(interpreter):
+    with contextlib.closing(interpreter_for(spec, progress)) as interpreter:
         return carry_out(spec, interpreter)
 
 

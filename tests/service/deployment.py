@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+import time
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ import psutil
 
 from tests.service.harness import TOKEN
 from tests.service.servers import eventually, free_port, is_alive, signal_tree
+from torchrepro_minify.contract.spec import STANDBY
 from torchrepro_server.checking import forker
 from torchrepro_server.settings import Settings
 from torchrepro_server.store import events
@@ -53,6 +55,28 @@ class Part:
         children = psutil.Process(self.process.pid).children()
         slots = [child for child in children if forker.__name__ not in child.cmdline()]
         return [*slots, *(process for slot in slots for process in slot.children(recursive=True))]
+
+    def spare(self):
+        """The engine that was started before its job, if there is one."""
+        with suppress(psutil.NoSuchProcess):
+            return next((process for process in self.descendants() if STANDBY in process.cmdline()), None)
+        return None
+
+    def warm_spare(self, seconds=90):
+        """Waits until the engine has a parent, and both have come to rest."""
+
+        def activity(engine):
+            return [(each.status(), each.cpu_times()) for each in (engine, *engine.children(recursive=True))]
+
+        def warm():
+            with suppress(psutil.NoSuchProcess):
+                if (engine := self.spare()) and len(before := activity(engine)) == 2:
+                    time.sleep(0.5)
+                    rests = all(status in (psutil.STATUS_SLEEPING, psutil.STATUS_ZOMBIE) for status, _ in before)
+                    return rests and activity(engine) == before and engine
+            return None
+
+        return eventually(warm, seconds, "a warm spare")
 
     def kill(self):
         """`kill -9` of the one process. Returns what it had started."""

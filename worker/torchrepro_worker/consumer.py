@@ -22,6 +22,7 @@ from torchrepro_server.store.database import Database
 from torchrepro_worker.execution import execute
 from torchrepro_worker.guard import Shutdown
 from torchrepro_worker.slots import Slot
+from torchrepro_worker.spares import Spares
 
 log = logging.getLogger("torchrepro_worker.consumer")
 
@@ -33,6 +34,7 @@ class Consumer:
         self._database = Database(slot.settings)
         self._offers = slot.offers()
         self._shutdown = Shutdown(slot.settings.shutdown_grace)
+        self._spares = Spares(slot, self._shutdown)
         self._idle_since: float | None = time.monotonic()
         self._live_for = min(slot.settings.lease, 15)
         self._presence = Periodic("announcement", self._live_for / 3, self._announce)
@@ -47,6 +49,7 @@ class Consumer:
         signals.setup_logging.connect(lambda **_: None, weak=False)
         signals.worker_shutting_down.connect(lambda **_: self._begin_shutdown(), weak=False)
         signals.worker_ready.connect(lambda **_: self._presence.start(), weak=False)
+        self._spares.start()
         app.Worker(
             hostname=f"torchrepro@{self._slot.name}",
             queues=self._slot.queues(),
@@ -57,6 +60,7 @@ class Consumer:
             without_mingle=True,
             without_heartbeat=True,
         ).start()
+        self._spares.close()
         self._withdraw()
 
     def _begin_shutdown(self) -> None:
@@ -70,7 +74,7 @@ class Consumer:
             if self._shutdown.begun:
                 return
             if attempt := attempts.claim(self._database, self._settings, job_id, self._slot.name, self._offers):
-                execute(attempt, self._slot, self._shutdown)
+                execute(attempt, self._slot, self._spares, self._shutdown)
         except SQLAlchemyError as error:
             log.warning("job=%s cannot be claimed: %r", job_id, error)
             time.sleep(1)
@@ -84,6 +88,7 @@ class Consumer:
             self._withdraw()
             # Celery would wait out its polls of the broker for seconds more, with nothing left to save.
             if self._idle_since is not None:
+                self._spares.close()
                 os._exit(0)
             return
         if self._idle_since is not None and self._slot.is_out_of_date:

@@ -17,18 +17,19 @@ from torchrepro_worker.outputs import Outputs
 from torchrepro_worker.relay import Relay
 from torchrepro_worker.sandbox.opening import open_box
 from torchrepro_worker.slots import Slot
+from torchrepro_worker.spares import Spares
 from torchrepro_worker.toolchains import shelf
 
 log = logging.getLogger(__name__)
 
 
-def execute(attempt: Attempt, slot: Slot, shutdown: Shutdown) -> None:
+def execute(attempt: Attempt, slot: Slot, spares: Spares, shutdown: Shutdown) -> None:
     """Never raises. Where nothing can be written, the lease runs out and the sweeper decides."""
     label = f"job={attempt.job.id} attempt={attempt.job.attempt}"
     log.info("%s started on %s", label, slot.name)
     with closing(Lease(attempt)) as lease:
         try:
-            log.info("%s %s", label, _run(attempt, lease, slot, shutdown))
+            log.info("%s %s", label, _run(attempt, lease, slot, spares, shutdown))
         except LeaseLostError:
             log.info("%s stopped: the job was cancelled, or its lease ran out", label)
         except Exception as error:
@@ -49,16 +50,21 @@ def _describe(error: Exception) -> tuple[str, str]:
     return cause, "The worker's log has the traceback, under this job's id."
 
 
-def _run(attempt: Attempt, lease: Lease, slot: Slot, shutdown: Shutdown) -> str:
+def _run(attempt: Attempt, lease: Lease, slot: Slot, spares: Spares, shutdown: Shutdown) -> str:
     job, settings = attempt.job, attempt.settings
     runtime = next(runtime for runtime in slot.runtimes if runtime.name == job.runtime)
     with ExitStack() as stack:
-        # The other runtimes' too: a verified repro is tried on them.
-        toolchains = stack.enter_context(shelf.borrow(slot, slot.runtimes_on(job.device)))
-        box = stack.enter_context(open_box(slot, job.device, runtime, toolchains))
+        if spare := stack.enter_context(spares.during_job(job.device, runtime)):
+            log.info("job=%s takes the spare", job.id)
+            box = spare.box
+        else:
+            # The other runtimes' too: a verified repro is tried on them.
+            toolchains = stack.enter_context(shelf.borrow(slot, slot.runtimes_on(job.device)))
+            box = stack.enter_context(open_box(slot, job.device, runtime, toolchains))
         outputs = stack.enter_context(closing(Outputs(box.outside / "out", attempt.database, settings)))
         lease.write(lambda: staging.write_input(attempt, box))
-        process = box.start(staging.write_spec(attempt, box, slot, runtime))
+        spec = staging.write_spec(attempt, box, slot, runtime)
+        process = spare.begin(spec) if spare else box.start(staging.engine_command(settings, spec))
         chatter = stack.enter_context(closing(Chatter(process, settings.max_logs)))
         relay = Relay(attempt, lease, runtime, outputs, chatter)
         with closing(Guard(box, chatter, lease, shutdown, settings, job.parsed_options().budget)) as guard:

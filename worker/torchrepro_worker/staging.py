@@ -5,8 +5,8 @@ import sys
 import zipfile
 from pathlib import Path
 
-from torchrepro_minify.contract.spec import JobSpec
-from torchrepro_server.settings import GIB
+from torchrepro_minify.contract.spec import STANDBY, JobSpec
+from torchrepro_server.settings import GIB, Settings
 from torchrepro_server.store import blobs, reuse
 from torchrepro_server.store.attempts import Attempt
 from torchrepro_server.store.tables import Job
@@ -36,8 +36,8 @@ def _earlier_name(job: Job) -> str:
     return f".earlier-{job.id}.zip"
 
 
-def write_spec(attempt: Attempt, box: Box, slot: Slot, runtime: Runtime) -> list[str]:
-    """Returns the engine's command."""
+def write_spec(attempt: Attempt, box: Box, slot: Slot, runtime: Runtime) -> Path:
+    """Returns where the engine finds it."""
     job, settings = attempt.job, attempt.settings
     folder = box.inside / "input"
     # A job for the GPU is never mapped to the CPU, even if the GPU has stopped working.
@@ -55,7 +55,15 @@ def write_spec(attempt: Attempt, box: Box, slot: Slot, runtime: Runtime) -> list
         # The engine should meet its limit first, since it can tell whether eager needs as much.
         memory_limit=settings.sandbox_memory - min(2 * GIB, settings.sandbox_memory // 4),
     )
-    (box.outside / "work").mkdir()
+    (box.outside / "work").mkdir(exist_ok=True)
     (box.outside / "spec.json").write_text(spec.model_dump_json(), encoding="utf-8")
+    return box.inside / "spec.json"
+
+
+def engine_command(settings: Settings, spec: Path) -> list[str]:
     engine = [str(settings.engine_script.absolute())] if settings.engine_script else ["-m", "torchrepro_minify"]
-    return [sys.executable, "-I", *engine, str(box.inside / "spec.json")]
+    return [sys.executable, "-I", *engine, str(spec)]
+
+
+def standby_command(box: Box, runtime: Runtime) -> list[str]:
+    return [sys.executable, "-I", "-m", "torchrepro_minify", STANDBY, str(runtime.python), str(box.inside / "work")]

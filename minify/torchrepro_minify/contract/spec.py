@@ -3,6 +3,10 @@
 The engine prints one `Event` per line of standard output and writes its artifacts, as flat regular files, to `out`.
 SIGINT or SIGTERM makes it verify and publish the best candidate so far. It exits 0 once it has a verdict, and 2 when
 the input is bad; the last event then has the kind `error`.
+
+`python -m torchrepro_minify --standby PYTHON WORK` starts before its job, and warms a parent for a spec with that
+`python` and `work`. It prints nothing, and reads the spec's path from standard input. The job and its clock start when
+that is closed. If it is closed empty, the engine exits 0.
 """
 
 from pathlib import Path
@@ -11,6 +15,8 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from torchrepro_minify.contract.options import JobOptions
+
+STANDBY = "--standby"
 
 
 class UnpackLimits(BaseModel):

@@ -23,6 +23,7 @@ class Bare:
         folders = {"HOME": self.inside / "home", "TMPDIR": self.temp}
         for folder in folders.values():
             folder.mkdir()
+        self._janitor = _janitor(self.outside)
         for toolchain in view.toolchains:
             lend(toolchain, self.temp)
         self._env = {name: str(folder) for name, folder in folders.items()} | view.env
@@ -30,12 +31,14 @@ class Bare:
         self._process: subprocess.Popen[bytes] | None = None
         self._seen: set[psutil.Process] = set()
 
-    def start(self, command: Sequence[str]) -> subprocess.Popen[bytes]:
+    def start(self, command: Sequence[str], with_input: bool = False) -> subprocess.Popen[bytes]:
+        assert self._janitor.stdin
         self._process = subprocess.Popen(
             command,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE if with_input else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
+            pass_fds=[self._janitor.stdin.fileno()],
             cwd=self.inside,
             env=self._env,
             start_new_session=True,
@@ -69,6 +72,8 @@ class Bare:
         if self._process:
             self._process.wait()
         shutil.rmtree(self.outside, ignore_errors=True)
+        with self._janitor:
+            self._janitor.kill()
 
     def _family(self) -> set[psutil.Process]:
         """Processes are remembered, so that one whose parent has died is still found."""
@@ -80,3 +85,15 @@ class Bare:
                     found.update(process.children(recursive=True))
         self._seen = family | found
         return self._seen
+
+
+def _janitor(folder: Path) -> subprocess.Popen[bytes]:
+    """Removes the folder of a worker that was killed. Its input ends when both the worker and the command have."""
+    return subprocess.Popen(
+        ["/bin/sh", "-c", 'read -r _; rm -rf -- "$0"', folder],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env={"PATH": os.defpath},
+        start_new_session=True,
+    )

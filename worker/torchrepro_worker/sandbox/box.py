@@ -18,11 +18,12 @@ class Box(Protocol):
     inside: Path
     """The job's folder, as the command sees it."""
     outside: Path
-    """The same folder, as the worker sees it. No path under it can be trusted once the command has started."""
+    """The same folder, as the worker sees it. No path under it can be trusted once the command has its job."""
     temp: Path
     """The command's temporary folder, as the worker sees it."""
 
-    def start(self, command: Sequence[str]) -> Popen[bytes]: ...
+    def start(self, command: Sequence[str], with_input: bool = False) -> Popen[bytes]:
+        """`with_input` makes its standard input a pipe from the worker."""
 
     def usage(self) -> Usage: ...
 

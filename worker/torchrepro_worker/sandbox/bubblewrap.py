@@ -59,9 +59,10 @@ class Bubblewrap:
         self.outside = self.temp / "job"
         (self.outside / "home").mkdir(parents=True)
 
-    def start(self, command: Sequence[str]) -> subprocess.Popen[bytes]:
+    def start(self, command: Sequence[str], with_input: bool = False) -> subprocess.Popen[bytes]:
+        order = {"command": command, "env": self._env, "cwd": str(self.inside), "with_input": with_input}
         with self._launcher:
-            self._launcher.sendall(json.dumps({"command": command, "env": self._env, "cwd": str(self.inside)}).encode())
+            self._launcher.sendall(json.dumps(order).encode())
         return self._process
 
     def usage(self) -> Usage:
@@ -100,7 +101,7 @@ def _spawn(view: View, settings: Settings, launcher: int) -> subprocess.Popen[by
         options = arguments(view, settings.sandbox_scratch * 9 // 8, files)
         return subprocess.Popen(
             [bwrap, *options, sys.executable, "-I", "-S", LAUNCHER, str(launcher), str(settings.sandbox_tasks)],
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             pass_fds=[launcher, *files.values()],

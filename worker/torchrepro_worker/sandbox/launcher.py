@@ -28,6 +28,8 @@ def main() -> None:
     # When the machine runs short of memory or time, the job gives way, and the worker keeps its lease.
     Path("/proc/self/oom_score_adj").write_text("1000")
     os.nice(2)
+    if not order["with_input"]:
+        os.dup2(os.open(os.devnull, os.O_RDWR), 0)
     os.chdir(order["cwd"])
     os.execve(order["command"][0], order["command"], order["env"])
 
