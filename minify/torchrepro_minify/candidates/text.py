@@ -8,7 +8,7 @@ from ruff.__main__ import find_ruff_bin  # type: ignore[import-untyped]
 
 _MODULES = (
     "base64", "collections", "contextlib", "copy", "dataclasses", "enum", "faulthandler", "functools", "io", "math",
-    "operator", "random", "resource", "sys", "time", "types", "zlib", "torch",
+    "operator", "random", "resource", "signal", "sys", "time", "types", "zlib", "torch",
 )  # fmt: skip
 _IMPORTS = {name: f"import {name}" for name in _MODULES} | {"F": "import torch.nn.functional as F"}
 _UNLOADED = (

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,11 +54,18 @@ def _outside_files(text: str, control: Run) -> list[str]:
     return read + [path for path in paths if Path(path[:255]).expanduser().is_file()]
 
 
-def verify(interpreter: Interpreter, text: str, failure: Failure, frontend: Frontend) -> Proof:
+def verify(
+    interpreter: Interpreter,
+    text: str,
+    failure: Failure,
+    frontend: Frontend,
+    has_margin: Callable[[], bool] | None = None,
+) -> Proof:
     def run(text: str, env: dict[str, str]) -> Run:
         return interpreter.run_plainly(text, Limits(max(1, interpreter.progress.left + _GRACE_SECONDS)), env)
 
     with ThreadPoolExecutor(1 if failure.is_measured or interpreter.facts.cuda else 2) as pool:
+        margin = pool.submit(has_margin) if has_margin else None
         control, *runs = pool.map(run, [frontend.control_text(text), text], [EAGER, {}])
     while failure.varies and control.passed and len(runs) < _VARYING_RUNS and interpreter.progress.left > 0:
         runs.append(run(text, {}))
@@ -68,6 +76,8 @@ def verify(interpreter: Interpreter, text: str, failure: Failure, frontend: Fron
         )
     elif not control.passed:
         caveat = f"It fails in a fresh interpreter, but {frontend.control_words}."
+    elif margin and not margin.result():
+        caveat = "It fails in a fresh interpreter, but so narrowly that it could pass on a faster machine."
     elif files := _outside_files(text, control):
         caveat = f"It reads the file {Path(files[0]).name} by its path here, so it does not stand alone."
     unloaded = None if control.passed else _UNLOADED.search(control.output)

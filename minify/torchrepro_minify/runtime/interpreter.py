@@ -27,6 +27,8 @@ REPRO_NAME = "repro.py"
 _CLEAN_VARIABLES = ("PATH", "HOME", "LD_LIBRARY_PATH", "CXX", "CC", "TMPDIR", "CUDA_HOME", "CUDA_VISIBLE_DEVICES")
 _SHOWN_CHARACTERS = 100
 _WARM_LEVELS = ("eager", "aot_eager", "inductor")
+_OF_TORCH = ("torch", "sympy", "mpmath", "networkx", "jinja2")
+"""The compiler loads parts of these on first use, which can take longer than compiling a small graph."""
 
 
 @dataclass(frozen=True)
@@ -109,9 +111,9 @@ class Interpreter:
             self._warmed = level
 
     def learn_imports(self, run: Run) -> None:
-        """Have the parent import what this run loaded of torch and `libraries`, so that no later run pays for it."""
+        """Have the parent import what this run loaded of torch, its packages and `libraries`, once for all runs."""
         loaded = [name for record in run.all(Imported) for name in record.modules]
-        if self._forks and (modules := [m for m in loaded if m.partition(".")[0] in {"torch", *self.libraries}]):
+        if self._forks and (modules := [m for m in loaded if m.partition(".")[0] in {*_OF_TORCH, *self.libraries}]):
             self._ask("import", *modules)
             if self.libraries or self.facts.cuda:  # One may have started threads, or touched the GPU.
                 self._forks = self._ask("can_fork")
@@ -152,13 +154,14 @@ class Interpreter:
             plan = replace(plan, folder=str(folder), root=plan.root or str(folder), env=env)
             plan = replace(plan, values=str(self.values), kernels=str(self._kernels))
             plan.save(path := folder / "plan.json")
+            stop = self.progress.stop.is_set if limits.can_be_stopped else bool
             if fresh or not (self.facts.forks and self._forks):
                 self.empty_cache(Path(env["TORCHINDUCTOR_CACHE_DIR"]))
                 start = f"from torchrepro_probe.probe.tasks.run import run_and_exit; run_and_exit({str(path)!r})"
                 variables = self._probe_environment() | env | {PLAN_VARIABLE: str(path)}
-                return self._spawn(["-c", start], folder, folder, variables, limits, self.progress.stop.is_set, story)
+                return self._spawn(["-c", start], folder, folder, variables, limits, stop, story)
             pid = self._ask("fork", str(path), str(folder / "output"))
-            return self._watch(pid, folder, limits, self.progress.stop.is_set, lambda: self._ask("reap", pid), story)
+            return self._watch(pid, folder, limits, stop, lambda: self._ask("reap", pid), story)
 
     def run_plainly(self, text: str, limits: Limits, env: Mapping[str, str]) -> Run:
         """`python repro.py` in an empty folder, with a clean environment and no cached graph.

@@ -34,6 +34,7 @@ class Limits:
     """A compilation out of all proportion to its graph is a hang too: on a slower machine it would be a plain one."""
     first_call: float = 0
     """The run may last this long in place of `seconds`, while its first call has not returned."""
+    can_be_stopped: bool = True
 
 
 class Watch:

@@ -1,7 +1,7 @@
 """Owns the best candidate, the size ordering, the cache and the stopping."""
 
 import itertools
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, Protocol, TypeVar
 
@@ -14,6 +14,10 @@ class Candidate(Hashable, Protocol):
 
 C = TypeVar("C", bound=Candidate)
 E = TypeVar("E")
+Pass = Callable[[], None]
+_RUN_OF_MISSES = 3
+_UNCONFIRMED_ASKS = 24
+"""The work that going back may undo, beyond that of one pass."""
 
 
 class OutOfTimeError(Exception):
@@ -28,11 +32,19 @@ class Search(Generic[C, E]):
         oracle: Callable[[C], E | None],
         on_best: Callable[[C, E], None] = lambda _candidate, _evidence: None,
         workers: int = 1,
+        confirm: Callable[[C], E | None] | None = None,
     ) -> None:
-        """`oracle` returns evidence of the same failure, or None. `first` is known to have that failure."""
+        """`oracle` returns evidence of the same failure, or None. `first` is known to have that failure.
+
+        With `confirm`, the whole test, `oracle` may be only its first part. Most candidates that pass the first part
+        pass the rest, and all but the last are thrown away. So the rest is asked now and then, and at the end. If it
+        refuses one, the search goes back, and from there on asks the whole test of every candidate.
+        """
         self.history = [(first, evidence)]
-        self._oracle, self._on_best, self._workers = oracle, on_best, workers
+        self._oracle, self._on_best, self._workers, self._confirm = oracle, on_best, workers, confirm
         self._known: dict[C, E | None] = {first: evidence}
+        self._confirmed: dict[C, E | None] = {first: evidence}
+        self._misses = self._asked = 0
         on_best(first, evidence)
 
     @property
@@ -47,10 +59,22 @@ class Search(Generic[C, E]):
         """The oracle's answer, with no effect on the best candidate."""
         if candidate not in self._known:
             self._known[candidate] = self._oracle(candidate)
+            self._asked += 1
         return self._known[candidate]
+
+    def confirmed(self, candidate: C) -> E | None:
+        """The answer of the whole test."""
+        if candidate not in self._confirmed:
+            self._confirmed[candidate] = (self._confirm or self.ask)(candidate)
+        return self._confirmed[candidate]
 
     def attempt(self, candidate: C | None) -> bool:
         return self.first([candidate]) is not None
+
+    @property
+    def _width(self) -> int:
+        """What is probed beside a success is wasted, so all workers are used only once successes have become rare."""
+        return self._workers if self._misses >= _RUN_OF_MISSES else max(1, self._workers // 2)
 
     def first(self, candidates: Iterable[C | None]) -> int | None:
         """Adopt the first that is smaller and fails, and return its position.
@@ -59,15 +83,17 @@ class Search(Generic[C, E]):
         """
         size = self.best.size
         smaller = ((i, c) for i, c in enumerate(candidates) if c is not None and c.size < size)
-        while batch := list(itertools.islice(smaller, self._workers)):
+        while batch := list(itertools.islice(smaller, self._width)):
             if len(batch) > 1:
                 with ThreadPoolExecutor(len(batch)) as pool:
                     list(pool.map(self.ask, dict.fromkeys(candidate for _, candidate in batch)))
             for position, candidate in batch:
                 if (evidence := self.ask(candidate)) is not None:
+                    self._misses = 0
                     self.history.append((candidate, evidence))
                     self._on_best(candidate, evidence)
                     return position
+                self._misses += 1
         return None
 
     def sweep(self, edits: Callable[[C], Sequence[Callable[[], C | None]]]) -> None:
@@ -76,18 +102,63 @@ class Search(Generic[C, E]):
         while (found := self.first(edit() for edit in edits(self.best)[start:])) is not None:
             start += found
 
-    def run(self, opening: Sequence[Callable[[], None]], repeated: Sequence[Callable[[], None]]) -> bool:
+    def settle(self) -> bool:
+        """Whether the best candidate passes the whole test. If not, an earlier one that does takes its place."""
+        self._asked = 0
+        if self.confirmed(self.best) is not None:
+            self._keep_confirmed()
+            return True
+        low, high = self._last_confirmed(), len(self.history) - 1
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (low, middle) if self.confirmed(self.history[middle][0]) is None else (middle, high)
+        self._keep_confirmed()
+        self._known = {candidate: None for candidate, found in self._known.items() if found is None} | self._confirmed
+        self._oracle, self._confirm = self._confirm or self._oracle, None
+        return False
+
+    def conclude(self) -> None:
+        """Leave a best candidate that has passed the whole test, however the search ended."""
+        try:
+            self.settle()
+        except OutOfTimeError:
+            self._keep_confirmed()
+
+    def _last_confirmed(self) -> int:
+        return max(i for i, (candidate, _) in enumerate(self.history) if self._confirmed.get(candidate) is not None)
+
+    def _keep_confirmed(self) -> None:
+        position, announced = self._last_confirmed(), self.history[-1]
+        candidate = self.history[position][0]
+        evidence = self._confirmed[candidate]
+        assert evidence is not None
+        self.history[position:] = [(candidate, evidence)]
+        if self.history[-1] != announced:
+            self._on_best(candidate, evidence)
+
+    def _passes(self, opening: Sequence[Pass], repeated: Sequence[Pass]) -> Iterator[Pass]:
+        yield from opening
+        idle = 0
+        for reduce in itertools.cycle(repeated):
+            before = len(self.history)
+            yield reduce
+            idle = idle + 1 if len(self.history) == before else 0
+            if idle == len(repeated):
+                return
+
+    def _reduce(self, opening: Sequence[Pass], repeated: Sequence[Pass]) -> bool:
+        """False if the search had to go back."""
+        for reduce in self._passes(opening, repeated):
+            reduce()
+            if self._asked >= _UNCONFIRMED_ASKS and not self.settle():
+                return False
+        return self.settle()
+
+    def run(self, opening: Sequence[Pass], repeated: Sequence[Pass]) -> bool:
         """Run the opening passes once and the others until none helps. False if time ran out first."""
         try:
-            for reduce in opening:
-                reduce()
-            idle = 0
-            for reduce in itertools.cycle(repeated):
-                before = len(self.history)
-                reduce()
-                idle = idle + 1 if len(self.history) == before else 0
-                if idle == len(repeated):
-                    break
+            if not self._reduce(opening, repeated):
+                self._reduce(opening, repeated)
         except OutOfTimeError:
             return False
         return True

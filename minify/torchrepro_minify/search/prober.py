@@ -20,6 +20,7 @@ from torchrepro_minify.wire.plan import Plan
 EAGER = {"TORCHDYNAMO_DISABLE": "1"}
 _MIN_SECONDS, _MIN_EAGER_SECONDS = 90, 5
 _VERIFY_SECONDS, _VERIFY_SHARE = 60, 0.3
+_OVERTIME_SECONDS = 15
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,10 @@ class Prober:
         """The second of the job at which searching must end."""
         self.finished: list[tuple[Plan, Run]] = []
         self._slowest = {True: 0.0, False: 0.0}
-        self._runs: dict[tuple[str, str], Run] = {}
+        self._runs: dict[tuple[str, str, float | None], Run] = {}
         self._loaded: Interpreter | None = None
         self._card = Card()
+        self._can_be_stopped = True
 
     @contextlib.contextmanager
     def overriding(self, overrides: dict[str, Any]) -> Iterator[None]:
@@ -55,6 +57,16 @@ class Prober:
             yield
         finally:
             self._own.overrides = {}
+
+    @contextlib.contextmanager
+    def in_overtime(self, seconds: float = _OVERTIME_SECONDS) -> Iterator[None]:
+        """For the few runs that belong to verification, which neither a stop nor the search's own limit ends."""
+        before = self.until, self._can_be_stopped
+        self.until, self._can_be_stopped = max(self.progress.budget, self.progress.seconds + seconds), False
+        try:
+            yield
+        finally:
+            self.until, self._can_be_stopped = before
 
     @contextlib.contextmanager
     def keeping_libraries_of(self, text: str) -> Iterator[None]:
@@ -77,17 +89,18 @@ class Prober:
         return self.interpreter
 
     def _run(self, text: str, plan: Plan, compiles: bool, patience: float | None, again: bool) -> Run:
-        key = (text, json.dumps(asdict(plan)))
+        key = (text, json.dumps(asdict(plan)), patience)
         if key in self._runs and not again:
             return self._runs[key]
         left = self.until - self.progress.seconds
-        if left <= 0 or self.progress.stop.is_set():
+        if left <= 0 or (self._can_be_stopped and self.progress.stop.is_set()):
             raise OutOfTimeError
         # A candidate that takes far longer than any before it has been edited into an endless loop.
         slowest = self._slowest[compiles]
         seconds = max(_MIN_SECONDS if compiles else _MIN_EAGER_SECONDS, 5 * slowest) if slowest else left
         interpreter = self._interpreter_for(text)
-        probe = partial(interpreter.run, plan, Limits(min(left, seconds + 3 * (patience or 0)), patience), text)
+        limits = Limits(min(left, seconds + 3 * (patience or 0)), patience, can_be_stopped=self._can_be_stopped)
+        probe = partial(interpreter.run, plan, limits, text)
         run = self._card.run(probe) if interpreter.facts.cuda else probe()
         if run.ending == "interrupted" or (run.ending == "time" and self.progress.seconds >= self.until):
             raise OutOfTimeError

@@ -1,7 +1,7 @@
 """The identity that every step after the diagnosis must preserve. Each symptom has a type of its own."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
@@ -56,6 +56,14 @@ class Failure(ABC):
         text = self.text(sketch, Evidence())
         if prober.eager(text).passed and self.same(run := prober.compiled(text, Plan(mode="compiled"))):
             return Evidence(run.ops)
+        return None
+
+    def suggested_by(self, sketch: Sketch, prober: Prober) -> Evidence | None:
+        """The part of `shown_by` that nearly always decides, where that takes fewer probes."""
+        return self.shown_by(sketch, prober)
+
+    def margin(self, sketch: Sketch, prober: Prober) -> Callable[[], bool] | None:
+        """A test that is too slow for every candidate. One that is to ship must pass it, beside its verification."""
         return None
 
     def result(self, run: Run) -> Result:

@@ -1,7 +1,7 @@
 """Eager gets on; compiling or the compiled code does not."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from torchrepro_minify.candidates.setup import Setup
@@ -19,7 +19,9 @@ from torchrepro_minify.symptoms.symptom import Answer, Clear, Symptom, got_past
 from torchrepro_minify.wire.plan import Plan
 from torchrepro_minify.wire.records import Stack, Timed
 
-_REPRO_SECONDS = 15
+_REPRO_SECONDS, _PAUSE_SHARE = 15, 0.96
+_SHORT, _FULL = 1 / 3, 2
+"""Of the time that the repro allows. It must be stuck for twice as long, so that it fails on a faster machine too."""
 _EAGER_SHARE = 0.2
 """A call that takes more of the patience than this in eager is merely long."""
 _NOT_A_PHASE = ("wrapper", "inner", "__call__", "<lambda>", "<listcomp>", "<genexpr>", "wrapped")
@@ -51,14 +53,27 @@ class Stall(Failure):
         backend = ', backend="eager"' if self.stage == "dynamo" else ""
         start_up = f"torch.compile(lambda x: x + 1{backend})(torch.ones(64))  # start-up is not timed"
         timer = f"faulthandler.dump_traceback_later({self.limit:g}, exit=True)"
-        return synchronised(sketch.plain([start_up, timer], True))
+        # The timer's thread reads the stack unlocked, and crashes Python if a busy compiler changes it meanwhile.
+        pause = [
+            "signal.signal(signal.SIGALRM, lambda *_: signal.pause())  # hold still for the traceback",
+            f"signal.setitimer(signal.ITIMER_REAL, {_PAUSE_SHARE * self.limit:g})",
+        ]
+        return synchronised(sketch.plain([start_up, *(pause if self.stuck_in else ()), timer], True))
+
+    def _run(self, sketch: Sketch, prober: Prober, patience: float) -> Run:
+        return prober.compiled(sketch.plain(), Plan(mode="compiled"), patience=patience)
 
     def shown_by(self, sketch: Sketch, prober: Prober) -> Evidence | None:
-        """A candidate gets twice the time that the repro allows, so that the repro fails on a faster machine too."""
+        """Being stuck in the same place after a short while is enough for the search. `margin` waits in full."""
         if not (eager := prober.eager(sketch.plain())).passed or eager.seconds > max(1, self.limit / 3):
             return None
-        run = prober.compiled(sketch.plain(), Plan(mode="compiled"), patience=2 * self.limit)
+        run = self._run(sketch, prober, _SHORT * self.limit)
+        if run.ending == "hang" and not self.same(run):  # It may not have got that far yet.
+            run = self._run(sketch, prober, _FULL * self.limit)
         return Evidence(run.ops) if self.same(run) else None
+
+    def margin(self, sketch: Sketch, prober: Prober) -> Callable[[], bool]:
+        return lambda: self.same(self._run(sketch, prober, _FULL * self.limit))
 
     def fingerprint(self, ops: Sequence[str]) -> str:
         return hashed(self.kind, place=self.stuck_in[-1:])

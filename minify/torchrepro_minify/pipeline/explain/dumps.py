@@ -21,7 +21,8 @@ def collect_versions(subject: Subject) -> dict[str, Any]:
 def _trace(subject: Subject, folder: Path) -> None:
     cache, logs = folder / "cache", folder / "trace"
     env = {"TORCH_TRACE": str(logs), "TORCHINDUCTOR_CACHE_DIR": str(cache)}
-    subject.case.interpreter.run(Plan(env=env), subject.limits(120), subject.outcome.text, fresh=True)
+    # A repro that sets variables must do so before torch is imported, and then TORCH_TRACE is read as usual.
+    subject.run(Plan(task="script" if subject.outcome.draft.variables else "trace", env=env))
     traces = [path for path in logs.glob("*.log") if path.stat().st_size <= _MAX_TRACE_BYTES]
     generated = [text for path in dumps_in(cache) if "def call(" in (text := read_tail(path))]
     subject.case.artifacts["torch_trace.log"] = "".join(path.read_text(errors="replace") for path in traces)

@@ -1,6 +1,6 @@
 """A verified repro, and a way to run it under other settings."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from torchrepro_minify.contract.report import Report, Result
@@ -22,6 +22,8 @@ class Subject:
     outcome: Outcome
     report: Report
     other_runtimes: dict[str, Path]
+    results: dict[str, Result] = field(default_factory=dict)
+    """The ablation and the search for a workaround try some of the same settings."""
 
     @property
     def failure(self) -> Failure:
@@ -47,4 +49,6 @@ class Subject:
         )
 
     def result(self, plan: Plan, text: str | None = None) -> Result:
-        return self.failure.result(self.run(plan, text=text))
+        if (key := repr((plan, text or self.outcome.text))) not in self.results:
+            self.results[key] = self.failure.result(self.run(plan, text=text))
+        return self.results[key]

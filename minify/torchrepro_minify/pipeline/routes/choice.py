@@ -58,7 +58,7 @@ def _order(case: Case) -> list[str]:
 def _verified(case: Case, reduced: Reduced, draft: Draft) -> Outcome:
     heading = comment(f"torch {case.interpreter.facts.torch}: {reduced.failure.heading(draft.evidence)}")
     text = f"{heading}\n{formatted(with_variables(draft.text, draft.variables))}"
-    proof = verify(case.interpreter, text, reduced.failure, case.finding.frontend)
+    proof = verify(case.interpreter, text, reduced.failure, case.finding.frontend, draft.has_margin)
     statement = f"import {proof.unloaded}\n"
     if proof.unloaded and statement not in draft.text and case.interpreter.progress.left > 0:
         mended = _verified(case, reduced, replace(draft, text=statement + draft.text))

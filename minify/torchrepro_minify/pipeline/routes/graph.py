@@ -28,8 +28,9 @@ _MAX_EMBEDDED_ELEMENTS, _MAX_ANNOUNCED_ELEMENTS = 2**20, 2**12
 _MAX_DRAWN_STEPS, _WORTH_GUESSING = 60, 4
 
 
-def _check(program: Program, failure: Failure, bench: Bench) -> Evidence | None:
-    found = failure.shown_by(bench.sketch(program), bench.prober) if program.steps else None
+def _check(program: Program, failure: Failure, bench: Bench, is_whole: bool = True) -> Evidence | None:
+    test = failure.shown_by if is_whole else failure.suggested_by
+    found = test(bench.sketch(program), bench.prober) if program.steps else None
     return found and replace(found, ops=program.ops)
 
 
@@ -113,10 +114,9 @@ def _forms(program: Program, evidence: Evidence, failure: Failure, bench: Bench)
     yield program, evidence
 
 
-def _drafts(history: list[tuple[Program, Evidence]], failure: Failure, bench: Bench) -> Iterator[Draft]:
+def _drafts(search: Search[Program, Evidence], failure: Failure, bench: Bench) -> Iterator[Draft]:
     bench.prober.until = float("inf")  # The few runs that follow belong to verification.
-    for rank, position in enumerate(reduced.fallbacks(len(history))):
-        program, evidence = history[position]
+    for rank, (program, evidence) in enumerate(reduced.candidates_to_verify(search, bench.prober)):
         try:
             known = all_values(program, (rank == 0 and bench.values(program)) or [{}])
         except OutOfTimeError:
@@ -129,6 +129,7 @@ def _drafts(history: list[tuple[Program, Evidence]], failure: Failure, bench: Be
                 tuple(step.origin for step in program.steps if step.counts),
                 _drawing(program, known),
                 any(tensor.fill == "data" for tensor in form.tensors),
+                has_margin=reduced.margin_of(bench.sketch(form), failure, bench.prober),
             )
 
 
@@ -165,9 +166,12 @@ def follow(finding: Finding, prober: Prober) -> Reduced | None:
     cheapest = frontend.program_at(first, reduced.cheapest_stage(failure))
     cheapest = cheapest if cheapest == first or check(cheapest) else first
     held = reduced.within_its_stage(check, check_at, prober, finding, failure)
-    search = Search(cheapest, evidence, held, announce, reduced.parallel_probes(failure))
+    quick = partial(_check, failure=failure, bench=bench, is_whole=False)
+    search = reduced.search_from(cheapest, evidence, quick, held, announce, failure, prober)
     with reduced.limiting_costly_search(prober, failure):
         finished = reduce_program(Work(search, bench.values, bench.store))
+    with prober.in_overtime():
+        search.conclude()
     growth = _growth(prober) if finding.report.hang else []
-    drafts = _drafts(search.history, failure, bench)
+    drafts = _drafts(search, failure, bench)
     return Reduced("graph", failure, drafts, finished, growth, "ops" if growth else None, best=as_stored(search.best))

@@ -4,9 +4,10 @@ import ast
 import contextlib
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
+from torchrepro_minify.candidates.graph.loops import unrolled_ops
 from torchrepro_minify.candidates.source.passes import reduce_script
 from torchrepro_minify.candidates.source.passes.work import Work
 from torchrepro_minify.candidates.source.polish import with_an_input_hoisted, with_tensors_hoisted
@@ -17,16 +18,18 @@ from torchrepro_minify.frontends.frontend import Frontend
 from torchrepro_minify.pipeline.case import Opening
 from torchrepro_minify.pipeline.routes import reduced
 from torchrepro_minify.pipeline.routes.reduced import Draft, Reduced
-from torchrepro_minify.search.loop import OutOfTimeError, Search
+from torchrepro_minify.search.loop import OutOfTimeError
 from torchrepro_minify.search.prober import Evidence, Prober
 from torchrepro_minify.symptoms.failure import Failure
 from torchrepro_minify.symptoms.finding import Finding
+from torchrepro_minify.wire.plan import Plan
 
+Check = Callable[[Script], Evidence | None]
 _HOISTS = 3
 _NOT_OPS = ("compile", "manual_seed", "randn", "rand", "randint", "tensor", "backward", "__init__", "export", "module")
 
 
-def _draft(script: Script, evidence: Evidence, failure: Failure, frontend: Frontend) -> Draft:
+def _draft(script: Script, evidence: Evidence, failure: Failure, frontend: Frontend, prober: Prober) -> Draft:
     nodes = list(ast.walk(script.tree()))
     own = {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)}
     calls = [node.func.attr for node in nodes if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)]
@@ -34,7 +37,20 @@ def _draft(script: Script, evidence: Evidence, failure: Failure, frontend: Front
     # With no op to tell two of Dynamo's faults apart, the Python that is left must do it.
     syntax = [type(node).__name__ for node in nodes if isinstance(node, ast.stmt)] if failure.needs_the_loop else []
     kinds = [name for name in syntax if name not in ("Import", "ImportFrom", "Assign", "Expr", "Return", "Pass", "For")]
-    return Draft(failure.text(frontend.source_sketch(script), evidence), evidence, (*ops, *kinds))
+    sketch = frontend.source_sketch(script)
+    has_margin = reduced.margin_of(sketch, failure, prober)
+    return Draft(failure.text(sketch, evidence), evidence, (*ops, *kinds), has_margin=has_margin)
+
+
+def _keeping_the_loop(check: Check, ops: int, frontend: Frontend, prober: Prober) -> Check:
+    """A short wait cannot tell how few rounds would still leave a margin, so the loop keeps the ops that it had."""
+
+    def kept(script: Script) -> Evidence | None:
+        traced = frontend.source_sketch(frontend.script_at(script, next(iter(frontend.earlier_stages)))).plain()
+        has_its_rounds = prober.eager(traced).passed and prober.compiled(traced, Plan(mode="compiled")).ops >= ops
+        return check(script) if has_its_rounds else None
+
+    return kept
 
 
 def follow(finding: Finding, openings: Iterable[Opening], prober: Prober) -> Reduced | None:
@@ -44,6 +60,9 @@ def follow(finding: Finding, openings: Iterable[Opening], prober: Prober) -> Red
 
     def check(script: Script) -> Evidence | None:
         return failure.shown_by(frontend.source_sketch(script), prober)
+
+    def quick(script: Script) -> Evidence | None:
+        return failure.suggested_by(frontend.source_sketch(script), prober)
 
     def check_at(script: Script, stage: str) -> Evidence | None:
         return failure.at_another_stage().shown_by(frontend.source_sketch(frontend.script_at(script, stage)), prober)
@@ -76,12 +95,16 @@ def follow(finding: Finding, openings: Iterable[Opening], prober: Prober) -> Red
 
     progress.begin("reduce")
     held = reduced.within_its_stage(check, check_at, prober, finding, failure)
-    search = Search(first, shown, held, announce, reduced.parallel_probes(failure))
+    if finding.loop and failure.margin(frontend.source_sketch(first), prober):
+        held = _keeping_the_loop(held, min(shown.ops, unrolled_ops(finding.graphs[0])), frontend, prober)
+    search = reduced.search_from(first, shown, quick, held, announce, failure, prober)
     with reduced.limiting_costly_search(prober, failure), prober.keeping_libraries_of(first.text):
         finished = reduce_script(
             Work(search, functools.cache(lambda script: trace(script, prober, failure.eager_raises)))
         )
-    history = [search.history[position] for position in reduced.fallbacks(len(search.history))]
+        with prober.in_overtime():
+            search.conclude()
+    history = search.history[-1:]
     with contextlib.suppress(OutOfTimeError):
         if (hoisted := with_tensors_hoisted(history[0][0])) and (evidence := held(hoisted)):
             history.insert(0, (hoisted, evidence))
@@ -89,5 +112,6 @@ def follow(finding: Finding, openings: Iterable[Opening], prober: Prober) -> Red
             if (evidence := held(hoisted)) and evidence.ops < history[0][1].ops - 1:
                 history.insert(0, (hoisted, evidence))
                 break
-    drafts = [_draft(script, evidence, failure, frontend) for script, evidence in history]
+    candidates = itertools.chain(history[:-1], reduced.candidates_to_verify(search, prober))
+    drafts = (_draft(script, evidence, failure, frontend, prober) for script, evidence in candidates)
     return Reduced("source", failure, drafts, finished, best=Opening(search.best.text, "earlier job's best candidate"))

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import torch
 
+from . import kernels
+
 _threads: int | None = None
 
 
@@ -46,7 +48,8 @@ def warm(level: str) -> None:
         # Where there is a GPU, Dynamo saves its generator's state, which starts CUDA. No child could use it then.
         if not torch.cuda.is_available():
             # No gradients: in a CUDA build, autograd starts threads, and then refuses to run in any forked child.
-            torch.compile(lambda x: (x @ x).sin(), backend=level)(torch.ones(32, 32))
+            with kernels.left_unbuilt():
+                torch.compile(lambda x: (x @ x + x[0]).sin().sum(1), backend=level)(torch.ones(32, 32))
     torch._dynamo.reset()
     clear_caches()
     os.environ.pop("TORCHINDUCTOR_CACHE_DIR", None)

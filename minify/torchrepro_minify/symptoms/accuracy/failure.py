@@ -1,18 +1,17 @@
 """A wrong result, as the later steps know it. Candidates of every route are judged here."""
 
-import itertools
 import math
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 from torchrepro_minify.candidates.graph.bench import Bench
 from torchrepro_minify.candidates.graph.derandomise import derandomised
-from torchrepro_minify.candidates.graph.edits import only
-from torchrepro_minify.candidates.graph.guesses import taken_apart, up_to_the_error
+from torchrepro_minify.candidates.graph.guesses import up_to_the_error
 from torchrepro_minify.candidates.graph.program import Program
 from torchrepro_minify.candidates.graph.render import named_in
+from torchrepro_minify.candidates.graph.surveys import cut_out, surveys
 from torchrepro_minify.candidates.sketch import Sketch
 from torchrepro_minify.contract.report import Accuracy, Aspect, Channel, Report
 from torchrepro_minify.runtime.places import Line
@@ -27,6 +26,8 @@ from torchrepro_minify.wire.records import Mismatched, Traced
 
 ABOVE_SPREAD = 30
 _MOVED_RUNS, _MOVED_ULPS, _MAX_CHECKS = 2, 4, 2
+_OF_ONE_STEP = ("value", "dtype", "shape", "gradient")
+"""A survey leaves out the steps that write, so it cannot show the other channels."""
 _STRUCTURAL = re.compile(r"attribute '(dtype|shape)'")
 _NAMED_ERROR = re.compile(r"eager raises (\w+)")
 WORDS: dict[Aspect, str] = {
@@ -119,28 +120,33 @@ class WrongResult(Failure):
             graph.asks_whether_compiling for graph in run.all(Traced)
         ) and self.stage == "dynamo" else gaps
 
-    def _checked(self, sketch: Sketch, prober: Prober, differences: Iterable[Difference], run: Run) -> Evidence | None:
-        """The text that would ship must pass the control run, and fail by its check."""
-        for difference in itertools.islice(differences, _MAX_CHECKS):
-            text = sketch.comparing(difference)
-            if text and prober.eager(text).passed and self.same(prober.compiled(text, Plan())):
-                return Evidence(run.ops, difference, compilations=run.compilations)
-        return None
-
     def _runs_in_eager(self, text: str, prober: Prober) -> bool:
         return (run := prober.eager(text)).passed or (self.eager_raises and run.failed)
 
+    def _leads(self, text: str, prober: Prober) -> Iterator[tuple[Run, list[Difference]]]:
+        """Differences that have passed the noise test, and that a check could be written for."""
+        found = self._in_graphs(run := self.shadow(text, prober))
+        yield run, [item for item in found if item.subject]
+        if not all(item.subject for item in found):
+            # The graph's value never reaches the caller, so the check must look at what follows from it.
+            gaps = [gap for gap in self._in_the_whole(text, prober)[1] if gap.is_tensor]
+            yield run, [gap.difference for gap in most_telling_first(gaps)]
+
+    def _checks(self, sketch: Sketch, prober: Prober) -> Iterator[tuple[str, Evidence]]:
+        """The texts that could ship: each passes the control run."""
+        if not self._runs_in_eager(text := sketch.plain(), prober):
+            return
+        for run, differences in self._leads(text, prober):
+            for difference in differences[:_MAX_CHECKS]:
+                if (checking := sketch.comparing(difference)) and prober.eager(checking).passed:
+                    yield checking, Evidence(run.ops, difference, compilations=run.compilations)
+
+    def suggested_by(self, sketch: Sketch, prober: Prober) -> Evidence | None:
+        return next((evidence for _, evidence in self._checks(sketch, prober)), None)
+
     def shown_by(self, sketch: Sketch, prober: Prober) -> Evidence | None:
-        text = sketch.plain()
-        if not self._runs_in_eager(text, prober) or not (found := self._in_graphs(run := self.shadow(text, prober))):
-            return None
-        if evidence := self._checked(sketch, prober, (item for item in found if item.subject), run):
-            return evidence
-        if all(item.subject for item in found):
-            return None
-        # The graph's value never reaches the caller, so the check must look at what follows from it.
-        gaps = [gap for gap in self._in_the_whole(text, prober)[1] if gap.is_tensor]
-        return self._checked(sketch, prober, (gap.difference for gap in most_telling_first(gaps)), run)
+        checks = self._checks(sketch, prober)
+        return next((evidence for text, evidence in checks if self.same(prober.compiled(text, Plan()))), None)
 
     def fingerprint(self, ops: Sequence[str]) -> str:
         return hashed(self.kind, *by_ops(self.stage, ops), channel=self.channel)
@@ -163,12 +169,12 @@ class WrongResult(Failure):
             return
         if self.eager_raises:
             yield from up_to_the_error(program, values)
-        elif survey := taken_apart(program, values):
-            apart, owners = survey
-            text = bench.sketch(apart).plain()
+            return
+        for survey, pieces in surveys(program, values) if self.channel in _OF_ONE_STEP else ():
+            text = bench.sketch(survey).plain()
             found = self._in_graphs(self.shadow(text, bench.prober)) if bench.prober.eager(text).passed else []
-            wrong = dict.fromkeys(owners[name] for item in found for name in named_in(apart, item))
-            yield from (only(program, {name}, values) for name in list(wrong)[:2])
+            wrong = dict.fromkeys(pieces[name] for item in found for name in named_in(survey, item))
+            yield from (cut_out(program, piece, values) for piece in sorted(wrong, key=len)[:2])
 
     def as_seen(self, run: Run, evidence: Evidence) -> dict[str, Any]:
         return {"accuracy": reported(evidence.difference)} if evidence.difference else {}
@@ -185,12 +191,9 @@ class WrongRun(WrongResult):
     def _alike(self) -> list[str]:
         return [self.channel]
 
-    def shown_by(self, sketch: Sketch, prober: Prober) -> Evidence | None:
-        if not self._runs_in_eager(text := sketch.plain(), prober):
-            return None
+    def _leads(self, text: str, prober: Prober) -> Iterator[tuple[Run, list[Difference]]]:
         run, gaps = self._in_the_whole(text, prober)
-        gaps = most_telling_first([gap for gap in gaps if self._is_sought(gap.difference)])
-        return self._checked(sketch, prober, (gap.difference for gap in gaps), run)
+        yield run, [gap.difference for gap in most_telling_first([g for g in gaps if self._is_sought(g.difference)])]
 
     def torch_settings(self) -> None:
         return None

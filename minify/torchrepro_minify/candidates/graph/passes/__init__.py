@@ -13,13 +13,14 @@ OPENING: tuple[Pass, ...] = (
 )
 REPEATED: tuple[Pass, ...] = (
     steps.drop_outputs,
-    steps.remove_each_step,
+    steps.remove_each_of_many,
     bodies.shrink_bodies,
     setup.drop_setup,
     arguments.shorten_lists,
     inputs.simplify_inputs,
     shapes.shrink_shapes,
     arguments.drop_arguments,
+    steps.remove_each_step,
 )
 
 

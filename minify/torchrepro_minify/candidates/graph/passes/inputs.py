@@ -71,9 +71,10 @@ def simplify_inputs(work: Work) -> None:
         tensor = _usual_dtype(_ordinary(_contiguous(_plain(tensor))))
         return tensor if needs_gradients else untracked(tensor)
 
-    search.first(_changed(work.best, change) for change in (everything, _plain))
+    with_layouts = work.is_first_try("layouts")
+    search.first(_changed(work.best, change) for change in ((everything, _plain) if with_layouts else (_plain,)))
     search.attempt(_at_the_worst_element(work))
-    for change in (_plain, ranged, _ordinary, _contiguous, _usual_dtype):
+    for change in (_plain, ranged, *((_ordinary, _contiguous, _usual_dtype) if with_layouts else ())):
         search.sweep(partial(_for_each_input, change=change))
     if not needs_gradients:  # Otherwise an unneeded `requires_grad=True` is not worth a probe for each input.
         search.attempt(_changed(work.best, untracked))

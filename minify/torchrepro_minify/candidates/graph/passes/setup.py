@@ -26,7 +26,8 @@ def _has_backend(arguments: tuple[tuple[str, str], ...]) -> bool:
 def drop_all_setup(work: Work) -> None:
     """Most faults need none of it, and options such as autotuning make every probe slow."""
     backend = tuple(argument for argument in work.best.setup.arguments if argument[0] == "backend")
-    work.search.attempt(_with_setup(work.best, settings=(), arguments=backend))
+    if work.best.setup.settings or any(name in ("mode", "options") for name, _ in work.best.setup.arguments):
+        work.search.attempt(_with_setup(work.best, settings=(), arguments=backend))
 
 
 def _without_context(program: Program, context: str) -> Program:

@@ -11,7 +11,7 @@ from torchrepro_minify.candidates.graph.program import Program, Tensor, dense_st
 
 _SIZES = (2, 3, 8, 17)
 """Shrinking is not monotonic: 8 fills a vector, and 17 leaves a tail after one."""
-_SMALL_ENOUGH = 4
+_SMALL_ENOUGH, _VECTOR = 4, 8
 _LARGE, _LONG = 2**24, 256
 _INTEGER = re.compile(r"(?<![\w.\-])\d+(?![\w.])")
 
@@ -62,15 +62,19 @@ def scale_down(work: Work) -> None:
 
 
 def shrink_shapes(work: Work) -> None:
-    search, store = work.search, work.store
-    program = work.best
+    search, store, program = work.search, work.store, work.best
+    has_data = any(tensor.fill == "data" for tensor in program.tensors)
+    if not work.is_first_try("shapes") and not has_data:
+        return
     distinct = {size: 2 + rank for rank, size in enumerate(reversed(_lengths(program, 1)))}
-    together = [dict.fromkeys(_lengths(program, target), target) for target in (2, 8)]
-    search.first(resized(program, sizes, store) for sizes in (together[0], distinct, together[1]))
-    for length in _lengths(work.best, _SMALL_ENOUGH):
+    least, vectors = (dict.fromkeys(_lengths(program, target), target) for target in (2, _VECTOR))
+    # Where the values ship, every element counts. Otherwise 8 reads as well as 3, and more faults survive it.
+    plans = (least, distinct, vectors) if has_data else (least, vectors, distinct)
+    search.first(resized(program, sizes, store) for sizes in plans)
+    for length in _lengths(work.best, _SMALL_ENOUGH if has_data else _VECTOR):
         program = work.best
         search.first(resized(program, {length: size}, store) for size in _SIZES if size < length)
-    if any(tensor.fill == "data" for tensor in work.best.tensors) or sum(t.numel for t in work.best.tensors) > 2**20:
+    if has_data or sum(tensor.numel for tensor in work.best.tensors) > 2**20:
         _halve_lengths(work)
 
 

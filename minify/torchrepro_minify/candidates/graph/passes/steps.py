@@ -9,6 +9,8 @@ from torchrepro_minify.candidates.graph.passes.work import Work
 from torchrepro_minify.candidates.graph.program import Program, Tensor
 from torchrepro_minify.candidates.graph.render import named_in
 
+_FEW = 8
+
 
 def _returning(program: Program, outputs: tuple[str, ...]) -> Program:
     return pruned(replace(program, outputs=outputs))
@@ -32,6 +34,12 @@ def _without_chunks(program: Program, size: int) -> list[Callable[[], Program]]:
     outputs = program.outputs
     rests = (outputs[:start] + outputs[start + size :] for start in range(0, len(outputs), size))
     return [partial(_returning, program, rest) for rest in rests if rest]
+
+
+def remove_each_of_many(work: Work) -> None:
+    """Few steps are mostly all needed. Showing that takes a probe or two for each, so it waits for the last shapes."""
+    if work.best.ops > _FEW:
+        remove_each_step(work)
 
 
 def remove_each_step(work: Work) -> None:
