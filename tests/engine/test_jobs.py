@@ -1,6 +1,7 @@
 """Whole jobs, down to a verified repro."""
 
 import json
+import re
 import shutil
 import zipfile
 
@@ -108,6 +109,33 @@ def test_a_stale_guard_gets_a_repro_that_compares_two_runs(engine):
     assert "demo" not in engine.repro
 
 
+SPINS = """
+import torch._inductor.utils
+
+
+def backend(graph, inputs):
+    while any(node.target == torch.erf for node in graph.graph.nodes):
+        torch._inductor.utils.unique(range(10_000))
+    return graph.forward
+"""
+
+
+def test_a_hang_is_waited_out_in_full_only_for_the_repro_which_holds_still_for_its_traceback(engine, monkeypatch):
+    waits, run = [], engine.interpreter.run
+
+    def noting(plan, limits, text=None, **more):
+        done = run(plan, limits, text, **more)
+        waits.extend([limits.patience] if text and done.ending == "hang" else [])
+        return done
+
+    monkeypatch.setattr(engine.interpreter, "run", noting)
+    report = engine.run(f"import torch\n{SPINS}\ntorch.compile(lambda x: x.sin().erf(), backend=backend)(torch.ones(3))",
+                        patience=2)  # fmt: skip
+    assert (report.verdict, report.repro.verified, report.repro.ops) == ("hang", True, 1)
+    assert "signal.pause()" in engine.repro
+    assert waits.count(max(waits)) == 1 < len(waits)
+
+
 def test_a_capture_is_reduced_without_its_script(engine):
     engine.run(training(TWO_FAULTS), task="capture")
     capture = shutil.copy(engine.out / "capture.zip", engine.folder)
@@ -134,6 +162,9 @@ def test_inductor_by_torchs_own_minifier_explained_and_rechecked(engine, compile
     assert (report.bisection.backend, report.bisection.subsystem) == ("inductor", "lowerings")
     assert any(workaround.verified for workaround in report.workarounds)
     assert {"minifier_launcher.py", "torch_trace.log", "versions.txt"} <= {path.name for path in engine.out.iterdir()}
+    trace = (engine.out / "torch_trace.log").read_text()
+    assert '"dynamo_output_graph"' in trace
+    assert re.search(r'{"str": \["[^"]*/repro.py", \d+\]}', trace)
 
     fixed = shutil.copytree(engine.out, engine.folder / "fixed")
     (fixed / "repro.py").write_text(engine.repro.replace("torch.compile(fn)", "fn"))

@@ -107,6 +107,59 @@ def test_a_search_that_runs_out_of_time_keeps_its_best():
     assert search.best.ops < program.ops
 
 
+def reduce_in_two_parts(program, seems, holds, most=None):
+    confirmed, announced = [], []
+
+    def confirm(candidate):
+        if len(confirmed) == most:
+            raise OutOfTimeError
+        confirmed.append(candidate)
+        return Evidence(ops=1) if holds(candidate) else None
+
+    def oracle(candidate):
+        return Evidence() if seems(candidate) else None
+
+    search = Search(program, Evidence(ops=1), oracle, lambda best, _: announced.append(best), confirm=confirm)
+    finished = reduce_program(Work(search, record, DataStore(None)))
+    search.conclude()
+    assert announced[-1] == search.best
+    assert search.evidence == Evidence(ops=1)
+    return search, confirmed, finished
+
+
+def test_the_whole_test_is_asked_of_few_candidates_while_they_pass_it():
+    program = random_program(random.Random(0), 200, ["erf", "flip"])
+    search, confirmed, _ = reduce_in_two_parts(program, has_all("erf", "flip"), has_all("erf", "flip"))
+    assert search.best in confirmed
+    assert len(confirmed) <= 3 < len(search.history) / 2
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_search_that_slipped_goes_back_and_ends_where_the_whole_test_would(seed):
+    program = random_program(random.Random(seed), 60, ["erf", "flip"])
+    search, _, finished = reduce_in_two_parts(program, has_all("erf"), has_all("erf", "flip"))
+    assert finished
+    assert [step.op for step in search.best.steps] == ["erf", "flip"]
+
+
+@pytest.mark.parametrize("most", range(4))
+def test_with_no_time_to_confirm_the_best_is_one_that_was_confirmed(most):
+    program = random_program(random.Random(1), 60, ["erf", "flip"])
+    search, confirmed, finished = reduce_in_two_parts(program, has_all("erf"), has_all("erf", "flip"), most)
+    assert not finished
+    assert search.best in [program, *confirmed]
+    assert has_all("erf", "flip")(search.best)
+
+
+def test_steps_that_are_all_needed_are_tried_once_and_not_again_at_other_sizes():
+    wide = Tensor((64, 100), (100, 1), fill="plain")
+    steps = (Step("a", "x.erf()"), Step("b", "a.cumsum(0)"), Step("c", "b.flip(0)"))
+    _, asked, _ = reduce(Program(("x",), ((wide,),), steps, ("c",)), has_all("erf", "cumsum", "flip"))
+    without_the_middle = [c for c in asked if [step.op for step in c.steps] == ["erf", "flip"]]
+    assert without_the_middle
+    assert all(tensor.shape != wide.shape for candidate in without_the_middle for tensor in candidate.tensors)
+
+
 def test_a_dimension_shrinks_only_as_far_as_the_fault_allows():
     wide = Tensor((64, 100), (100, 1), fill="plain")
     program = Program(("x",), ((wide,),), (Step("y", "x.view(64, 100).erf()"),), ("y",))

@@ -31,7 +31,7 @@ VALUE = WrongResult(channel="value")
 def proof(engine):
     engine.interpreter.work = engine.folder
     engine.interpreter.progress = Progress(100, lambda event: None, threading.Event())
-    return lambda text, failure: verify(engine.interpreter, ON + text, failure, FRONTENDS["compile"])
+    return lambda text, failure, *more: verify(engine.interpreter, ON + text, failure, FRONTENDS["compile"], *more)
 
 
 @pytest.mark.parametrize(("text", "failure"), [(RAISES, KEY), (SLEEPS, Stall()), ("assert not on", VALUE)])
@@ -55,6 +55,16 @@ def test_the_same_failure_verifies(proof, text, failure):
 )
 def test_anything_else_is_refused(proof, text, failure, caveat):
     assert caveat in proof(text, failure).caveat
+
+
+def test_a_file_that_fails_without_a_margin_is_refused(proof):
+    assert proof(SLEEPS, Stall(), lambda: True).verified
+    assert "could pass on a faster machine" in proof(SLEEPS, Stall(), lambda: False).caveat
+
+
+def test_the_collector_works_while_a_repro_runs_and_stays_off_if_the_repro_says_so(proof):
+    text = "import gc, torch\nassert gc.isenabled()\ngc.disable()\nimport torch._dynamo\nassert not gc.isenabled()\n"
+    assert proof(text + RAISES, KEY).verified
 
 
 @pytest.mark.parametrize("read", ["open({folder!r} + '/rows.csv')", "os.stat({path!r})"])

@@ -1,4 +1,4 @@
-"""`warm_up.py PYTHON WORK`: the engine's own warming, and nothing else. It is run by path, in a box with no upload."""
+"""`warm_up.py PYTHON WORK`: builds the headers that jobs need. It is run by path, in a box with no upload."""
 
 import os
 import sys
@@ -8,6 +8,11 @@ from pathlib import Path
 
 from torchrepro_minify.runtime.interpreter import Interpreter
 from torchrepro_minify.runtime.progress import Progress
+from torchrepro_minify.runtime.watch import Limits
+from torchrepro_minify.wire.plan import Plan
+
+_UNVECTORISED = 'import torch\ntorch.compile(lambda x: x + 1, options={"cpp.simdlen": 1})(torch.ones(8))'
+"""Needs a header of its own. The search for a workaround tries this setting on every fault of Inductor."""
 
 
 def main() -> None:
@@ -17,6 +22,7 @@ def main() -> None:
     progress = Progress(float("inf"), lambda _: None, threading.Event())
     with closing(Interpreter(python, work, progress)) as interpreter:
         interpreter.warm("inductor")
+        interpreter.run(Plan(), Limits(float("inf")), _UNVECTORISED)
 
 
 if __name__ == "__main__":

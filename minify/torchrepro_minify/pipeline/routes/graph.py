@@ -77,11 +77,15 @@ def _shortcuts(program: Program, finding: Finding, failure: Failure, bench: Benc
 
 def _open(finding: Finding, failure: Failure, bench: Bench) -> tuple[Program, Evidence] | None:
     for capture in (form for graph in finding.graphs for form in (graph, graph.faithful) if form):
-        for position, program in enumerate(_variants(capture, finding, failure, bench)):
-            shortcuts = _shortcuts(program, finding, failure, bench) if position == 0 else ()
+        tried: list[Program] = []
+        for program in _variants(capture, finding, failure, bench):
+            # Guesses are cut from a form that runs, and the first may lack values that it needs.
+            is_for_guesses = not tried or (len(tried) == 1 and bench.values(tried[0]) is None)
+            shortcuts = _shortcuts(program, finding, failure, bench) if is_for_guesses else ()
             for candidate in itertools.chain(shortcuts, [program]):
                 if evidence := _check(candidate, failure, bench):
                     return candidate, evidence
+            tried.append(program)
     return None
 
 
