@@ -106,14 +106,23 @@ def measure(folder: Path, out: Path, cap: float, explain: bool, judge: Path | No
     return ours | {"stage": case.get("stage"), "cold": cold, "cold_runs": cold_runs, "steps": steps, "theirs": theirs}
 
 
+def share_of_torchs(result: dict[str, Any]) -> float | None:
+    """Against its cheapest way to a repro, as if the user had known which to choose."""
+    ended = [t["cpu_seconds"] for t in result["theirs"].values() if t["outcome"] == "repro" and t["finished"]]
+    return result["cpu_seconds"] / min(ended) if ended else None
+
+
 def summarise(results: list[dict[str, Any]]) -> None:
-    if ratios := [r["cold_runs"] for r in results if r["stage"] != "dynamo" and r["cold_runs"]]:
-        print(f"faults in a graph: median {statistics.median(ratios):.1f} cold runs, at most {max(ratios):.1f}")
+    if in_graphs := [r for r in results if r["stage"] not in (None, "dynamo") and r["cold_runs"]]:
+        ratios, probes = [r["cold_runs"] for r in in_graphs], statistics.median(r["probes"] for r in in_graphs)
+        cost = f"median {statistics.median(ratios):.1f} cold runs, at most {max(ratios):.1f}"
+        print(f"{len(ratios)} faults in a graph: {cost}, median {probes} probes")
+    if shares := [share for r in results if (share := share_of_torchs(r))]:
+        print(f"{len(shares)} that torch's minifier solves: median {statistics.median(shares):.2f} of its time")
     if seconds := [r["cpu_seconds"] for r in results if (r["stage"], r["verdict"]) == ("dynamo", "crash")]:
         print(f"crashes in Dynamo: median {statistics.median(seconds):.0f} CPU seconds")
     if ratios := [r["explain_seconds"] / r["cold"] for r in results if r["explain_seconds"] and r["cold_runs"]]:
         print(f"the explanation: median {statistics.median(ratios):.1f} cold runs")
-    print(f"median probes: {statistics.median(r['probes'] for r in results)}")
     total = sum((Counter(r["steps"]) for r in results), Counter[str]())
     print("wall time by step:", ", ".join(f"{name} {part / total.total():.0%}" for name, part in total.items()))
 

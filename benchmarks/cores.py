@@ -1,0 +1,44 @@
+"""The wall time of `torchrepro run --no-explain`, from its start to its end, on one core and on more."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.corpus import source_of
+
+
+def wall_seconds(case: Path, cores: int) -> float:
+    allowed = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
+    options = json.loads((case / "case.json").read_text()).get("options", [])
+    with tempfile.TemporaryDirectory() as out:
+        job = [str(Path(sys.executable).with_name("torchrepro")), "run", str(source_of(case)), "--out", out]
+        began = time.monotonic()
+        subprocess.run(["taskset", "--cpu-list", allowed, *job, "--no-explain", *options], capture_output=True)
+        seconds, repro = time.monotonic() - began, json.loads(Path(out, "report.json").read_text()).get("repro")
+    if not (repro and repro["verified"]):
+        raise RuntimeError(f"{case.name} gave no verified repro on {cores} cores.")
+    return seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path, metavar="CORPUS_DIR")
+    parser.add_argument("cases", nargs="+", metavar="CASE")
+    parser.add_argument("--cores", type=int, default=len(os.sched_getaffinity(0)), help="by default, all")
+    arguments = parser.parse_args()
+    ratios = []
+    for name in arguments.cases:
+        one, more = (wall_seconds(arguments.corpus / name, cores) for cores in (1, arguments.cores))
+        ratios.append(more / one)
+        print(f"{name}: {one:.0f} s on one core, {more:.0f} s on {arguments.cores}: {ratios[-1]:.2f} times", flush=True)
+    print(f"median {statistics.median(ratios):.2f} times")
+
+
+if __name__ == "__main__":
+    main()
