@@ -100,7 +100,11 @@ def measure(folder: Path, out: Path, cap: float, explain: bool, judge: Path | No
     report = json.loads((out / folder.name / "report.json").read_text())
     phrase = max(re.findall(r"[A-Za-z ]{8,}", (report.get("error") or {}).get("message", "")), key=len, default="")
     places = ["aoti"] if "frontend" in case else ["dynamo", "aot"]
-    theirs = {after: torch_minifier(folder, case, after, phrase.strip(), cap) for after in places if cap}
+    theirs = {}
+    for after in places if cap else ():
+        theirs[after] = tried = torch_minifier(folder, case, after, phrase.strip(), cap)
+        if tried["outcome"] == "repro" and tried["finished"]:
+            cap = tried["cpu_seconds"]  # Only its cheapest way counts.
     steps = {name: seconds for name, seconds in report["step_seconds"].items() if name != "explain"}
     cold_runs = ours["cpu_seconds"] / cold if cold < ENDLESS_SECONDS else None
     return ours | {"stage": case.get("stage"), "cold": cold, "cold_runs": cold_runs, "steps": steps, "theirs": theirs}

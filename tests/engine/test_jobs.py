@@ -129,7 +129,7 @@ def test_a_hang_is_waited_out_in_full_only_for_the_repro_which_holds_still_for_i
         return done
 
     monkeypatch.setattr(engine.interpreter, "run", noting)
-    call = "torch.compile(lambda x: x.sin().erf(), backend=backend)(torch.ones(3))"
+    call = "torch.compile(lambda x: torch.erf(x.sin()), backend=backend)(torch.ones(3))"
     report = engine.run(f"import torch\n{SPINS}\n{call}", patience=2)
     assert (report.verdict, report.repro.verified, report.repro.ops) == ("hang", True, 1)
     assert "signal.pause()" in engine.repro
