@@ -45,8 +45,9 @@ class _Event:
 
 
 def _printed(record: Printed) -> _Event:
+    # A hexadecimal id can read as 3e999, whose unit `float` takes as infinite where a power would overflow.
     numbers = [
-        _Digits(float(text), 10.0 ** int(Decimal(text).as_tuple().exponent)) for text in _NUMBER.findall(record.text)
+        _Digits(float(text), float(f"1e{Decimal(text).as_tuple().exponent}")) for text in _NUMBER.findall(record.text)
     ]
     words = _NUMBER.sub("#", _INCIDENTAL.sub(" ", record.text)).split()
     parts = {f"{PRINTED} {position}": number for position, number in enumerate(numbers[:200])}
