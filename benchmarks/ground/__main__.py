@@ -42,6 +42,7 @@ _MIXED = ("bf16-mixed", "16-mixed")
 _LACKS = {"trainer": ("16-mixed",), "package": _MIXED, "generation": _MIXED}
 _MAY_CRASH_EVERY = 4
 """Most slips crash, which is the easiest fault to find, so only one mutant in this many may."""
+_MOST_TRIALS = 20
 _WEIGHTS = {"decomposition": 4, "lowering": 2, "code generation": 2}
 """The other kinds have 1. They seldom give a wrong value, and are drawn first where a mutant may crash."""
 _FAULTS = ("crash", "hang", "memory", "accuracy", "recompile", "slow")
@@ -55,16 +56,26 @@ def _kept(file: Path, make: Callable[[], Result]) -> Result:
     return json.loads(file.read_text())
 
 
-def _draw(name: str, may_crash: bool, baseline: Baseline, broken: BrokenTorch) -> Result:
+def _draw(name: str, may_crash: bool, baseline: Baseline) -> Result:
+    """Empty if none bites: a recipe that only infers runs few lines that can give a wrong value."""
     choices = random.Random(name)
     pools = {kind: pool for kind in FILES if (pool := mutants(WHOLE, baseline.covered, kind, choices))}
-    for trial in itertools.count(1):
+    for trial in range(1, _MOST_TRIALS + 1):
         weights = [_WEIGHTS.get(kind, 1) ** (-1 if may_crash else 2) * bool(pool) for kind, pool in pools.items()]
         mutant = choices.choices(list(pools.values()), weights)[0].pop()
-        with broken.having(mutant):
-            bite = baseline.bite()
-        if bite and (may_crash or not bite.startswith("crash")):
+        if bite := baseline.bite(mutant, may_crash):
             return {"mutant": asdict(mutant), "bite": bite, "trials": trial}
+    return {}
+
+
+def _drawn(number: int, broken: BrokenTorch, given: argparse.Namespace) -> Result:
+    """On the number's recipe, or else on the next that gives one."""
+    may_crash = number // 2 % _MAY_CRASH_EVERY == _MAY_CRASH_EVERY - 1
+    for place in itertools.count(number):
+        setting = SETTINGS[place % len(SETTINGS)]
+        baseline = Baseline(setting, broken, given.out / "baselines")
+        if drawn := _draw(f"{given.seed}-{number}", may_crash, baseline):
+            return drawn | {"setting": asdict(setting)}
     raise AssertionError
 
 
@@ -89,14 +100,12 @@ def _tried(setting: Setting, mutant: Mutant, broken: BrokenTorch, out: Path, giv
 def _mutated(given: argparse.Namespace) -> Iterator[Result]:
     broken = BrokenTorch(given.out / f"torch-{given.part or 0}")
     for number in range(given.count):
-        setting, name = SETTINGS[number % len(SETTINGS)], f"{given.seed}-{number}"
+        name = f"{given.seed}-{number}"
         file, out = given.out / "mutants" / f"{name}.json", given.out / given.label / name
         if given.part not in (None, number % 2) and not out.with_suffix(".json").exists():
             continue
-        may_crash = number // 2 % _MAY_CRASH_EVERY == _MAY_CRASH_EVERY - 1
-        baseline = None if file.exists() else Baseline(setting, broken, given.out / "baselines")
-        drawn = _kept(file, partial(_draw, name, may_crash, baseline, broken))
-        mutant = Mutant(**drawn["mutant"])
+        drawn = _kept(file, partial(_drawn, number, broken, given))
+        setting, mutant = Setting(**drawn["setting"]), Mutant(**drawn["mutant"])
         result = _kept(out.with_suffix(".json"), partial(_tried, setting, mutant, broken, out, given))
         right = "right repro" if result["right"] else "no right repro"
         print(f"{name} {setting.name} {mutant.file}:{mutant.line} ({drawn['bite']}): {result['verdict']}, {right}")

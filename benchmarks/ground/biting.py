@@ -7,7 +7,9 @@ from typing import Any
 
 import torch
 
+from benchmarks.ground import screen
 from benchmarks.ground.broken import BrokenTorch
+from benchmarks.ground.mutants import Mutant
 
 HERE = Path(__file__).parent
 _TIMES_EAGERS_DISTANCE = 3
@@ -89,10 +91,19 @@ class Baseline:
             if value.numel() >= _FEWEST_ELEMENTS and name in whole
         }
 
-    def bite(self) -> str:
-        """How the mutant that is now in place bites, or nothing."""
-        if error := self._observe(file := self._broken.python.parents[1] / "observed.pt", "compiled"):
-            return f"crash: {error}"
+    def bite(self, mutant: Mutant, may_crash: bool) -> str:
+        """How the mutant bites, or nothing."""
+        file, setting = self._broken.python.parents[1] / "observed.pt", self._setting
+        words = [str(file), "compiled", str(setting.script), *setting.arguments]
+        runs = screen.runs(mutant, words, self._broken.variables)
+        if not (self._departure(file) if runs else may_crash and runs is not None):
+            return ""
+        with self._broken.having(mutant):
+            if error := self._observe(file, "compiled"):
+                return f"crash: {error}" if may_crash else ""
+        return self._departure(file)
+
+    def _departure(self, file: Path) -> str:
         found = torch.load(file)
         if (masks := found["masks"]) is not None and not torch.equal(masks, self._whole["masks"]):
             return "" if _are_fair(masks) else "draws: unfair"

@@ -29,6 +29,13 @@ class BrokenTorch:
             venv.create(folder, clear=True, symlinks=True)
             shutil.copytree(WHOLE, self.torch, copy_function=os.link)
             others.write_text("\n".join([*site.getsitepackages(), str(WHOLE.parent)]))
+        self.variables = {
+            "TORCHINDUCTOR_CACHE_DIR": str(folder.parent / "kernels"),
+            "TORCHINDUCTOR_FX_GRAPH_CACHE": "0",
+            "TORCHINDUCTOR_AUTOGRAD_CACHE": "0",
+            "TORCHINDUCTOR_VEC_ISA_OK": "1",
+        }
+        """With no graph cache, which cannot tell mutants apart."""
         self._changed = folder / "changed"
         self._mend()
 
@@ -55,12 +62,6 @@ class BrokenTorch:
             self._mend()
 
     def run(self, *words: str | Path) -> subprocess.CompletedProcess[str]:
-        """With no graph cache, which cannot tell mutants apart."""
-        env = os.environ | {
-            "TORCHINDUCTOR_CACHE_DIR": str(self._folder / "kernels"),
-            "TORCHINDUCTOR_FX_GRAPH_CACHE": "0",
-            "TORCHINDUCTOR_AUTOGRAD_CACHE": "0",
-            "TORCHINDUCTOR_VEC_ISA_OK": "1",
-        }
+        env = os.environ | self.variables
         command = ["timeout", "--kill-after=5", str(_RUN_SECONDS), self.python, *words]
         return subprocess.run(command, env=env, cwd=self._folder, capture_output=True, text=True, check=False)

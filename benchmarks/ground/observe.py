@@ -11,6 +11,8 @@ import torch
 import torch._inductor.compile_fx
 
 _BIG = (64, 96)
+_YOUNG_OBJECTS = 200_000
+"""With Python's 700, the garbage collector takes a third of the run."""
 
 
 def _without_compiling() -> None:
@@ -51,6 +53,7 @@ def main(file: str, mode: str, recipe: str, *words: str) -> None:
         (tracer := coverage.Coverage(data_file=None, include=f"{Path(torch.__file__).parent}/*")).start()
     sys.argv, sys.path[0] = [recipe, *words], str(Path(recipe).parent)
     gc.freeze()
+    gc.set_threshold(_YOUNG_OBJECTS)
     names = runpy.run_path(recipe, run_name="__main__")
     seen |= {f"output {number}": value for number, value in enumerate(names.get("results", ()))}
     seen |= names["model"].state_dict()

@@ -1,0 +1,13 @@
+"""Imported by the process that `screen.py` forks: loads the recipes' libraries, and compiles once."""
+
+import gc
+import importlib
+
+gc.disable()
+for _name in ("lightning", "peft", "transformers.trainer", "transformers.models.llama.modeling_llama"):
+    importlib.import_module(_name)
+torch = importlib.import_module("torch")
+torch.set_num_threads(1)  # A fork of a process that has used OpenMP's threads hangs.
+torch.compile(lambda x: (x @ x).relu())(torch.ones(4, 4, requires_grad=True))
+torch.compiler.reset()
+gc.enable()
