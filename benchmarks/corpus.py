@@ -75,11 +75,8 @@ def run_case(
     judging = [sys.executable, str(judge or case.parent / "judge.py"), str(case), str(out), python]
     judged = json.loads(subprocess.run(judging, capture_output=True, text=True, check=False).stdout)
     report = json.loads((out / "report.json").read_text()) if (out / "report.json").exists() else {}
-    cures = [item["change"] for item in report.get("workarounds", []) if item["verified"]]
     fields = {name: report.get(name) for name in ("verdict", "probes", "fingerprint")}
-    return (
-        judged | fields | {"cpu_seconds": seconds, "explain_seconds": after if explain else None, "workarounds": cures}
-    )
+    return judged | fields | {"cpu_seconds": seconds, "explain_seconds": after if explain else None}
 
 
 def row(result: dict[str, Any]) -> str:
@@ -97,8 +94,6 @@ def summarise(results: list[dict[str, Any]]) -> None:
     for result in results:
         if result["fingerprint"]:
             bugs[result["fingerprint"]].append(result["case"])
-        for change in result["workarounds"]:
-            print(f"workaround for {result['case']}: {change.splitlines()[-1]}")
     print("sharing a fingerprint:", [cases for cases in bugs.values() if len(cases) > 1])
 
 
@@ -108,7 +103,7 @@ def main() -> int:
     parser.add_argument("cases", nargs="*", metavar="CASE")
     parser.add_argument("--out", type=Path, default=Path("build/corpus"))
     parser.add_argument("--options", default="", help="for `torchrepro run`, as --options='--route source'")
-    parser.add_argument("--explain", action="store_true", help="go on after the repro, to its workarounds")
+    parser.add_argument("--explain", action="store_true", help="go on after the repro, to its cure and ablation")
     parser.add_argument("--judge", type=Path, help="by default, judge.py in the corpus")
     parser.add_argument("--python", default=sys.executable, help="another torch, for the job and the judge")
     parser.add_argument("--from-trace", action="store_true", help="give the job the script's TORCH_TRACE alone")

@@ -11,7 +11,7 @@ from pathlib import Path
 from torchrepro_minify.contract.errors import BadInputError, quoted
 from torchrepro_minify.intake import ARTIFACT_LIST, listed_artifacts
 
-_RESULTS = ("report.json", "repro.py", "issue.md")
+_RESULTS = ("report.json", "repro.py", "issue.md", "fix.patch")
 
 
 class OutFolder:

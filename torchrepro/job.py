@@ -37,6 +37,7 @@ class Job(OpenEnded):
     report: Report | None = None
     bug_id: int | None = None
     reused_from: str | None = None
+    part_of: str | None = None
     """Set when nothing was run: the earlier job, with the same upload and options, whose result this is."""
     error: Problem | None = None
 

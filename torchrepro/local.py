@@ -30,13 +30,14 @@ def run_here(
     *,
     task: Literal["minify", "capture"] = "minify",
     python: str | None = None,
+    project: Path | None = None,
     out: OutFolder | None = None,
     on_event: Callable[[Event], None] | None = None,
     stop: threading.Event | None = None,
 ) -> Result:
     """`out` gets the repro as soon as it is verified, so that aborting the rest of the job does not lose it."""
     interpreter, others = _runtimes(options.runtime, python)
-    _check_paths_in_args(source, options)
+    _check_paths_in_args(project or source, options)
     if out:
         out.check(source)
 
@@ -49,6 +50,7 @@ def run_here(
             out=scratch / "out",
             work=scratch / "work",
             python=interpreter,
+            project=project and project.absolute(),
             options=options,
             other_runtimes=others,
             access=access,

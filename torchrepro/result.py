@@ -34,6 +34,11 @@ class Result:
         """The drafted GitHub issue, as Markdown."""
         return self._text("issue.md")
 
+    @property
+    def patch(self) -> bytes | None:
+        """`fix.patch`, in the encoding of the files that it changes. `report.cure` says how it was checked."""
+        return self.artifacts.get("fix.patch")
+
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the artifacts to `folder`. An earlier job's are removed; no other file is lost."""
         OutFolder(Path(folder)).save(self.artifacts)

@@ -6,14 +6,14 @@ It needs `transformers`, `accelerate`, `peft`, `lightning` and `coverage`.
 """
 
 import argparse
+import ast
 import itertools
 import json
 import random
 import shlex
-import shutil
 import statistics
-import subprocess
 import sys
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
@@ -21,9 +21,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from benchmarks.cures import is_verified, job, keeps_its_graphs, patched_copy
 from benchmarks.ground.biting import Baseline, Setting
 from benchmarks.ground.broken import WHOLE, BrokenTorch
 from benchmarks.ground.mutants import FILES, Mutant, mutants
+from torchrepro_minify.remedies.code import first_line, statements_around
 
 SETTINGS = (
     Setting("cnn", "bf16-mixed"),
@@ -80,13 +82,17 @@ def _drawn(number: int, broken: BrokenTorch, given: argparse.Namespace) -> Resul
 
 
 def _job(setting: Setting, python: Path, out: Path, given: argparse.Namespace) -> Result:
-    words = ["run", setting.script, "--python", python, "--out", out, f"--args={shlex.join(setting.arguments)}"]
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with (out.parent / f"{out.name}.log").open("w") as log:
-        command = [given.torchrepro, *words, "--no-explain", "--budget", str(given.budget)]
-        subprocess.run(command, stdout=log, stderr=log, check=False)
-    report = json.loads(file.read_text()) if (file := out / "report.json").exists() else {"verdict": "no report"}
-    return {name: report.get(name) for name in ("verdict", "summary", "seconds", "probes")}
+    options = {"args": shlex.join(setting.arguments), "budget": given.budget, "explain": given.cure}
+    report = job(setting.script, out, options, python, given.engine)
+    kept = ("verdict", "summary", "seconds", "probes", "cure", "cause", "repro seconds", "cure seconds")
+    return {name: report.get(name) for name in kept}
+
+
+def _names_it(cause: Result | None, mutant: Mutant) -> bool:
+    """Whether the cause is a function around the changed line."""
+    around = statements_around(ast.parse((WHOLE / mutant.file).read_text()), mutant.line)
+    functions = [node for node in around if isinstance(node, ast.FunctionDef)]
+    return bool(cause) and cause["file"] == mutant.file and cause["line"] in map(first_line, functions)
 
 
 def _tried(setting: Setting, mutant: Mutant, broken: BrokenTorch, out: Path, given: argparse.Namespace) -> Result:
@@ -94,7 +100,12 @@ def _tried(setting: Setting, mutant: Mutant, broken: BrokenTorch, out: Path, giv
         result = _job(setting, broken.python, out, given)
         fails = (repro := out / "repro.py").exists() and broken.run(repro).returncode != 0
     fails_anyway = repro.exists() and broken.run(repro).returncode != 0
-    return result | {"right": fails and not fails_anyway, "fails on the whole torch": fails_anyway}
+    result |= {"right": fails and not fails_anyway, "fails on the whole torch": fails_anyway}
+    if (patch := out / "fix.patch").exists():
+        with tempfile.TemporaryDirectory() as scratch:
+            script = patched_copy(setting.script, patch, Path(scratch, "copy")) / setting.script.name
+            result |= Baseline(setting, broken, given.out / "baselines").with_a_patch(mutant, script)
+    return result | {"names the cause": _names_it(result["cause"], mutant)}
 
 
 def _mutated(given: argparse.Namespace) -> Iterator[Result]:
@@ -129,6 +140,13 @@ def _table(results: list[Result]) -> Iterator[str]:
     if with_dropout := [result for result in results if result["dropout"]]:
         yield _row("with dropout", with_dropout)
     yield _row("all", results)
+    if cured := list(filter(is_verified, results)):
+        alike = [result for result in cured if keeps_its_graphs(result) and not result["still bites"]]
+        ratio = statistics.median([own for result in alike if (own := result["step over the whole torch's"])] or [0])
+        wrong = sum(bool(result["still bites"]) for result in cured)
+        yield f"\n{len(cured)} verified patches, of which {wrong} leave the fault."
+        yield f"{len(alike)} cure it with as many graphs, at a median of {ratio:.2f} times the whole torch's step."
+        yield f"`cause` names the changed function for {sum(result['names the cause'] for result in results)}."
 
 
 def _sound(given: argparse.Namespace) -> Counter[str]:
@@ -152,10 +170,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=40, help="biting mutants, or sound runs of the 81 that there are")
+
     parser.add_argument("--sound", action="store_true")
     parser.add_argument("--part", type=int, choices=(0, 1))
     parser.add_argument("--budget", type=int, default=600)
-    parser.add_argument("--torchrepro", default=shutil.which("torchrepro"), help="the command to measure")
+    parser.add_argument("--cure", action="store_true", help="go on to the patch, and check it from outside")
+    parser.add_argument("--engine", default=sys.executable, help="a Python that has the version to measure")
     parser.add_argument("--label", default="results", help="keeps the results of one version apart from another's")
     parser.add_argument("--out", type=lambda text: Path(text).absolute(), default="build/ground")
     given = parser.parse_args()

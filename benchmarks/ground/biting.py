@@ -68,10 +68,10 @@ class Baseline:
     def covered(self) -> dict[str, list[int]]:
         return self._whole["covered"]
 
-    def _observe(self, file: Path, mode: str, *more: str) -> str:
+    def _observe(self, file: Path, mode: str, *more: str, script: Path | None = None) -> str:
         """The last line of its error, if it fails."""
         setting = self._setting
-        run = self._broken.run(HERE / "observe.py", file, mode, setting.script, *setting.arguments, *more)
+        run = self._broken.run(HERE / "observe.py", file, mode, script or setting.script, *setting.arguments, *more)
         errors = [line for line in run.stderr.splitlines() if "Error" in line]
         return "" if run.returncode == 0 else (errors or [f"status {run.returncode}"])[-1][:200]
 
@@ -103,11 +103,22 @@ class Baseline:
                 return f"crash: {error}" if may_crash else ""
         return self._departure(file)
 
-    def _departure(self, file: Path) -> str:
-        found = torch.load(file)
-        if (masks := found["masks"]) is not None and not torch.equal(masks, self._whole["masks"]):
+    def with_a_patch(self, mutant: Mutant, script: Path) -> dict[str, Any]:
+        """A patch may change the random numbers. The patched script on the whole torch is then the reference."""
+        file, reference = script.with_name("broken.pt"), script.with_name("whole.pt")
+        with self._broken.having(mutant):
+            if error := self._observe(file, "timed", script=script):
+                return {"still bites": f"crash: {error}"}
+        if (bite := self._departure(file)) and self._setting.dropout:
+            bite = self._observe(reference, "compiled", script=script) or self._departure(file, torch.load(reference))
+        ours, theirs = torch.load(file)["step"], self._kept("timed", "timed")["step"]
+        return {"still bites": bite, "step over the whole torch's": ours and ours / theirs}
+
+    def _departure(self, file: Path, reference: dict[str, Any] | None = None) -> str:
+        found, whole = torch.load(file), reference or self._whole
+        if (masks := found["masks"]) is not None and not torch.equal(masks, whole["masks"]):
             return "" if _are_fair(masks) else "draws: unfair"
-        ours, theirs = found["tensors"], self._whole["tensors"]
+        ours, theirs = found["tensors"], whole["tensors"]
         if ours.keys() != theirs.keys():
             return "value: other gradients"
         ratio, name = max((_apart(ours[name], theirs[name]) / most, name) for name, most in self._allowed.items())

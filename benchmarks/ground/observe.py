@@ -1,4 +1,7 @@
-"""Runs a recipe, and saves its outputs, gradients and state: `observe.py FILE eager|compiled|covered RECIPE ARGS`."""
+"""Runs a recipe, and saves its outputs, gradients and state: `observe.py FILE MODE RECIPE ARGS`.
+
+The modes are `eager`, `compiled`, `covered` and `timed`.
+"""
 
 import gc
 import os
@@ -51,13 +54,18 @@ def main(file: str, mode: str, recipe: str, *words: str) -> None:
         import coverage
 
         (tracer := coverage.Coverage(data_file=None, include=f"{Path(torch.__file__).parent}/*")).start()
+    if mode == "timed":
+        steps = runpy.run_path(str(Path(__file__).with_name("steps.py")))
+        calls = steps["recorded"]()
     sys.argv, sys.path[0] = [recipe, *words], str(Path(recipe).parent)
     gc.freeze()
     gc.set_threshold(_YOUNG_OBJECTS)
     names = runpy.run_path(recipe, run_name="__main__")
     seen |= {f"output {number}": value for number, value in enumerate(names.get("results", ()))}
     seen |= names["model"].state_dict()
-    found = {"tensors": seen, "masks": _masks() if names.get("args") and names["args"].dropout else None}
+    seen = {name: value.clone() for name, value in seen.items()}
+    step = steps["relative_time"](calls) if mode == "timed" else None
+    found = {"tensors": seen, "step": step, "masks": _masks() if names.get("args") and names["args"].dropout else None}
     if mode == "covered":
         tracer.stop()
         data, top = tracer.get_data(), Path(torch.__file__).parent

@@ -43,9 +43,8 @@ def put_in(mutant: Mutant) -> None:
 def _observe(mutant: Mutant, words: list[str]) -> None:
     from benchmarks.ground import observe
 
-    with open(os.devnull, "w") as nowhere:
-        os.dup2(nowhere.fileno(), 1)
-        os.dup2(nowhere.fileno(), 2)
+    for stream in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     put_in(mutant)
     observe.main(*words)
 

@@ -12,18 +12,22 @@ from itertools import chain
 from torchrepro_minify import intake
 from torchrepro_minify.contract.errors import BadInputError
 from torchrepro_minify.contract.events import Event
-from torchrepro_minify.contract.report import Report
+from torchrepro_minify.contract.report import Fault, Report
 from torchrepro_minify.contract.spec import JobSpec
 from torchrepro_minify.isolation.host import Isolation
 from torchrepro_minify.pipeline import capture, resume, shortfall
 from torchrepro_minify.pipeline.case import Case, Opening
+from torchrepro_minify.pipeline.cure.start import Curing, known_at
 from torchrepro_minify.pipeline.diagnose.verdict import diagnose
-from torchrepro_minify.pipeline.explain import Subject, explain
+from torchrepro_minify.pipeline.explain import explain
 from torchrepro_minify.pipeline.explain.runtimes import result_on
 from torchrepro_minify.pipeline.publish import Publisher, environment, with_repro
 from torchrepro_minify.pipeline.replay import examined
 from torchrepro_minify.pipeline.routes.choice import reproduce
 from torchrepro_minify.pipeline.routes.openings import openings
+from torchrepro_minify.pipeline.subject import Subject
+from torchrepro_minify.pipeline.suites import test_of
+from torchrepro_minify.runtime import users_kernels
 from torchrepro_minify.runtime.interpreter import REPRO_NAME, Interpreter
 from torchrepro_minify.runtime.observer import Observer, files_of
 from torchrepro_minify.runtime.progress import Progress
@@ -72,11 +76,22 @@ def carry_out(spec: JobSpec, interpreter: Interpreter) -> Report:
     if spec.task == "recheck":
         return _recheck(spec, interpreter, publisher)
     project = intake.prepare(spec.input, spec.options, work, spec.unpack_limits)
-    interpreter.isolation.admit(files_of(project))
+    to_patch = _project_to_patch(spec, project)
+    interpreter.isolation.admit(files_of(to_patch or project))
+    users_kernels.copy_newest(interpreter.isolation.users_caches, interpreter.kernels)
     case = _case(spec, project, interpreter)
     if spec.task == "capture":
         return publisher.publish(capture.pack(case, project, spec.out / capture.FILE_NAME), None, case.artifacts)
-    return _minify(spec, case, project, publisher)
+    observer = Observer(to_patch, spec.options, interpreter) if to_patch else case.observer
+    return _minify(spec, case, project, publisher, observer)
+
+
+def _project_to_patch(spec: JobSpec, given: intake.Project) -> intake.Project | None:
+    if spec.project is None:
+        return None
+    if given.capture is None:
+        raise BadInputError("--project is for a capture, and this input is its own project.", "Leave it out.")
+    return intake.prepare(spec.project, spec.options, spec.work.resolve() / "to-patch", spec.unpack_limits)
 
 
 def _observed(spec: JobSpec, observer: Observer) -> tuple[Finding, list[Opening]]:
@@ -123,7 +138,10 @@ def _case(spec: JobSpec, project: intake.Project, interpreter: Interpreter) -> C
     return replace(case, finding=finding.saying(environment=where, title=options.title or project.title))
 
 
-def _minify(spec: JobSpec, case: Case, project: intake.Project, publisher: Publisher) -> Report:
+def _minify(
+    spec: JobSpec, case: Case, project: intake.Project, publisher: Publisher, script: Observer | None
+) -> Report:
+    """`script` runs what a cure is to patch."""
     finding, progress = case.finding, case.interpreter.progress
     progress.log(finding.report.summary)
     outcome = reproduce(case) if finding.failure else None
@@ -134,6 +152,10 @@ def _minify(spec: JobSpec, case: Case, project: intake.Project, publisher: Publi
         report = with_repro(replace(finding, report=report), outcome, project, case.interpreter)
     elif finding.failure:
         report = _without_repro(case, report)
+    if finding.failure:
+        told = report.model_dump(include={"verdict", "summary", "location", "fingerprint"})
+        first = Fault(**told, tests=test_of(finding), repro=REPRO_NAME if outcome else None)
+        report = report.model_copy(update={"faults": [first]})
     progress.begin("report")
     if left := resume.leave(case, outcome, project, spec):
         report = report.model_copy(update={"notes": [*report.notes, left]})
@@ -142,7 +164,9 @@ def _minify(spec: JobSpec, case: Case, project: intake.Project, publisher: Publi
     )
     if outcome and outcome.proof.verified and spec.options.explain and not progress.stop.is_set():
         progress.begin("explain")
-        for fuller in explain(Subject(case, outcome, report, spec.other_runtimes)):
+        subject, known = Subject(case, outcome, report, spec.other_runtimes), known_at(spec.known)
+        curing = Curing(subject, script, publisher, known.kinds)
+        for fuller in explain(subject, curing.parts(), curing.later_parts(), known.is_explained):
             artifacts = dict(case.artifacts)  # A lane may be adding to them.
             report = publisher.publish(shortfall.noted(fuller, case, outcome), outcome.text, artifacts)
     return report

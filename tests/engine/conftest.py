@@ -37,6 +37,12 @@ def compiler():
         pytest.skip("needs g++")
 
 
+@pytest.fixture
+def torch_with_these_bugs(warm_parent):
+    if not warm_parent.facts.torch.startswith("2.13.") and not os.environ.get("CI"):
+        pytest.skip("needs the bugs of torch 2.13")
+
+
 @dataclass
 class Engine:
     interpreter: Interpreter
@@ -73,10 +79,15 @@ class Engine:
         self.observer, self.logs = observer, observer.logs
         return diagnose(observer).report
 
-    def run(self, source, task="minify", resume=None, fresh=False, may_slip=False, **options) -> Report:
+    def run(
+        self, source, task="minify", resume=None, fresh=False, may_slip=False, known=None, project=None, **options
+    ) -> Report:
         """Unless `fresh`, a fork verifies the repro, which saves two imports of torch."""
         source, work, options = self._start(source, options)
         spec = JobSpec(task=task, input=source, out=self.out, work=work, python=PYTHON, options=options, resume=resume)
+        if known:
+            (work / "known.json").write_text(known.model_dump_json())
+        spec = spec.model_copy(update={"known": known and work / "known.json", "project": project})
         with pytest.MonkeyPatch.context() as patch:
             if not fresh:
                 patch.setattr(self.interpreter, "run_plainly", self._run_in_a_fork)

@@ -166,7 +166,10 @@ def test_inductor_by_torchs_own_minifier_explained_and_rechecked(engine, compile
     backends = {row.value: row.result for row in report.ablation if row.setting == "backend"}
     assert (backends["aot_eager"], backends["inductor"]) == ("passes", "fails")
     assert (report.bisection.backend, report.bisection.subsystem) == ("inductor", "lowerings")
-    assert any(workaround.verified for workaround in report.workarounds)
+    assert (report.cure.verified, report.workarounds[0].kinds) == (True, ["lowering aten.relu.default"])
+    assert (report.cause.file, report.cause.function.rpartition(".")[2]) == ("_inductor/codegen/cpp.py", "relu")
+    assert (report.cure.graphs.compiled, report.cure.graphs.cured, report.cure.step_ms.compiled) == (1, 1, None)
+    assert report.workarounds[0].change in (engine.out / "issue.md").read_text()
     dumps = {"minifier_launcher.py", "torch_minified.py", "torch_dump_of_repro.py"}
     assert {*dumps, "torch_trace.log", "versions.txt"} <= {path.name for path in engine.out.iterdir()}
     assert leaks(engine, report) == {}

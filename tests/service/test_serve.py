@@ -7,6 +7,7 @@ import re
 import stat
 import subprocess
 import sys
+import textwrap
 import zipfile
 
 import httpx2
@@ -118,11 +119,29 @@ def test_finishing_early_gives_the_best_so_far(service):
     assert service.artifact(job_id, "repro.py") == b"# the best so far"
 
 
-def test_a_bug_that_is_explained_already_is_not_explained_again(service):
-    first = service.finish("publish(fingerprint='known')\npublish(fingerprint='known', explained=True)")
-    second = service.finish("publish(fingerprint='known')\nlinger()")
+def test_the_engine_is_told_that_its_bug_is_explained_already_and_what_cured_it(service):
+    cured = [{"change": "x", "verified": True, "kinds": ["opaque copy"]}]
+    first = service.finish(
+        f"publish(fingerprint='known')\npublish(fingerprint='known', explained=True, workarounds={cured})"
+    )
+    waits = "while not (known := Path(spec['known']).read_text()): time.sleep(0.01)"
+    second = service.finish(f"publish(fingerprint='known')\n{waits}\ntell(**json.loads(known))")
     assert (first["report"]["explained"], second["status"], second["bug_id"]) == (True, "done", first["bug_id"])
+    assert json.loads(service.artifact(second["id"], "facts.json")) == {"is_explained": True, "kinds": ["opaque copy"]}
     assert "explained before" in service.client.get(f"/api/v1/jobs/{second['id']}/events").text
+
+
+def test_a_further_fault_is_stored_as_a_job_without_the_values_of_variables(service):
+    orders = """
+        publish(fingerprint='hidden', summary='It read ' + spec['options']['env']['KEY'])
+        for name in ('repro.py', 'issue.md', 'report.json'):
+            (out / name).rename(out / name.replace('.', '-2.'))
+        publish(fingerprint='first', faults=[{'verdict': 'crash', 'summary': ''}] * 2)
+    """
+    job = service.finish(textwrap.dedent(orders), env="KEY=correct-horse-battery")
+    [part] = [own for own in service.client.get("/api/v1/jobs").json()["items"] if own["part_of"] == job["id"]]
+    assert (part["report"]["summary"], part["bug_id"] in (None, job["bug_id"])) == ("It read $KEY", False)
+    assert b"horse" not in service.artifact(job["id"], "report-2.json")
 
 
 def test_a_recheck_runs_a_bugs_repro_on_the_named_runtime(service):

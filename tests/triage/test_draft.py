@@ -74,7 +74,7 @@ def test_a_draft_has_none_of_the_scripts_numbers_places_or_source(verdict, has_l
     if not has_log:
         found = found.model_copy(update={"repro": found.repro.model_copy(update={"log": "", "accuracy": None})})
     draft = unquote_plus(draft_issue(found, REPRO, COLLECT_ENV))
-    assert [text for text in [*SCRIPTS_OWN, "secret", "Workarounds"] if text in draft] == []
+    assert [text for text in [*SCRIPTS_OWN, "secret", "Workaround"] if text in draft] == []
 
 
 def test_the_repros_own_error_comes_before_what_its_log_suggests():
@@ -173,8 +173,8 @@ def test_only_workarounds_that_quote_no_script_are_for_any_script():
         "torch.export.export(..., dynamic_shapes=...)  # with torch.export.Dim.AUTO for every dimension",
     ]
     own = ["y = torch.compiler.disable(lambda: secret(x))()", "@torch.compiler.disable  # on `secret` at a.py, line 3"]
-    found = for_any_script(Workaround(change=change, verified=True) for change in own + shared)
-    assert [item.change for item in found] == shared
+    found = for_any_script(report(workarounds=[Workaround(change=change, verified=True) for change in own + shared]))
+    assert [item.change for item in found.workarounds] == shared
 
 
 def test_a_trace_log_loses_its_paths_and_stays_json_with_the_right_hashes():

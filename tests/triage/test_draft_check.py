@@ -40,7 +40,7 @@ def test_the_scripts_numbers_are_caught_wherever_they_stand(faults):
 
 @pytest.mark.parametrize("leak", ["y = secret_layer(x,scale = 3)", "lambda: secret_layer(x, scale=3)", "at train.py"])
 def test_the_uploads_lines_and_name_are_caught(faults, leak):
-    [fault] = faults("crash", CRASH, "#### Workarounds", f"#### Workarounds\n{leak}")
+    [fault] = faults("crash", CRASH, "#### Workaround", f"#### Workaround\n{leak}")
     assert fault.endswith("of the upload")
 
 

@@ -27,6 +27,9 @@ Python = Annotated[
         metavar="PATH", help="The interpreter or virtual environment that runs the script. Default: this one."
     ),
 ]
+Project = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="For a capture: the project that its cure is to patch.")
+]
 Url = Annotated[
     str | None, typer.Option("--url", metavar="URL", help="The service. Default: TORCHREPRO_URL.", show_default=False)
 ]
@@ -80,7 +83,7 @@ _FLAGS: dict[str, Any] = {
         bool | None,
         typer.Option(
             "--explain/--no-explain",
-            help="Go on to ablations and workarounds once the repro is verified. Default: yes.",
+            help="Go on to the patch, its cause and the ablation once the repro is verified. Default: yes.",
             rich_help_panel=_PANEL,
         ),
     ],

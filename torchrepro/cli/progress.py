@@ -21,7 +21,7 @@ _DOING = {
     "capture": "Capturing the fault",
     "reduce": "Shrinking",
     "verify": "Verifying",
-    "explain": "Looking for the cause and workarounds",
+    "explain": "Looking for the cure and the cause",
     "report": "Writing the report",
 }
 _SECONDS_BETWEEN_PLAIN_LINES = 15

@@ -12,6 +12,7 @@ from torchrepro.cli.flags import (
     Network,
     NoIsolation,
     Out,
+    Project,
     Python,
     Quiet,
     Writable,
@@ -31,13 +32,14 @@ def run(
     options: "JobOptions",
     out: Out = DEFAULT_OUT,
     python: Python = None,
+    project: Project = None,
     as_json: Json = False,
     quiet: Quiet = False,
     network: Network = False,
     writable: Writable = None,
     no_isolation: NoIsolation = False,
 ) -> None:
-    """Diagnose and shrink a script on this machine, with no service. None of your files changes.
+    """Diagnose, shrink and cure a script on this machine, with no service. None of your files changes.
 
     Ctrl-C gives the best repro so far. Exits 0 on any verdict but inconclusive, 2 on bad usage or input, 1 otherwise.
     """
@@ -48,8 +50,9 @@ def run(
 
     access = access_from(network, writable, not no_isolation)
     with foreground(quiet) as (progress, stop):
+        folder = OutFolder(out, progress.say)
         result = run_here(
-            source, options, access, python=python, out=OutFolder(out, progress.say), on_event=progress, stop=stop
+            source, options, access, python=python, project=project, out=folder, on_event=progress, stop=stop
         )
     finish(result, out, as_json=as_json)
 

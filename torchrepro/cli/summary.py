@@ -7,6 +7,8 @@ from rich.console import Console
 from rich.syntax import Syntax
 from rich.text import Text
 
+from torchrepro.cli import cure_rows
+from torchrepro.cli.cure_rows import Row
 from torchrepro.cli.progress import clock, fitted
 from torchrepro.cli.terminal import FAILED
 from torchrepro.result import Result
@@ -29,7 +31,7 @@ def finish(result: Result, out: Path, *, as_json: bool) -> None:
         typer.echo(result.report.model_dump_json(indent=2))
     else:
         print_summary(result)
-        main = [name for name in ("repro.py", "issue.md", "report.json") if name in result.artifacts]
+        main = [name for name in ("fix.patch", "repro.py", "issue.md", "report.json") if name in result.artifacts]
         more = f" and {len(result.artifacts) - len(main)} more" if len(result.artifacts) > len(main) else ""
         typer.echo(visible(f"\nSaved in {out}: {', '.join(main)}{more}"))
     if result.verdict == "inconclusive":
@@ -46,41 +48,49 @@ def print_summary(result: Result) -> None:
     headline = " ".join(filter(None, [report.verdict, *details]))
     console.print(Text(f"\n{headline}", style=f"bold {_COLOURS.get(report.verdict, 'red')}"))
     console.print(Text(f"{fitted(with_flags(report.summary), console)}\n"))
-    for label, text in [*_rows(report), *_output_rows(result)]:
-        console.print(Text.assemble((f"{label:<12}", "bold"), fitted(text, console, 12)))
-    if result.repro:
-        lines = [line if len(line) < 240 else f"{line[:120]} ..." for line in visible(result.repro).splitlines()]
-        more = [f"# ... {len(lines) - _LONGEST_SHOWN} more lines"] if len(lines) > _LONGEST_SHOWN else []
-        code = Syntax("", "python", theme="ansi_dark").highlight("\n".join(lines[:_LONGEST_SHOWN] + more))
+    _print_rows(console, [*_finding_rows(report), *cure_rows.patch_rows(report)])
+    if patch := cure_rows.patch_text(report):
+        _print_code(console, patch, "diff")
         console.print()
-        console.print(code, end="")
+    _print_rows(console, [*_other_rows(report), *_output_rows(result)])
+    if result.repro:
+        _print_code(console, result.repro, "python")
 
 
-def _output_rows(result: Result) -> list[tuple[str, str]]:
+def _print_rows(console: Console, rows: list[Row]) -> None:
+    for label, text in rows:
+        console.print(Text.assemble((f"{label:<12}", "bold"), fitted(text, console, 12)))
+
+
+def _print_code(console: Console, code: str, language: str) -> None:
+    lines = [line if len(line) < 240 else f"{line[:120]} ..." for line in visible(code).splitlines()]
+    more = [f"# ... {len(lines) - _LONGEST_SHOWN} more lines"] if len(lines) > _LONGEST_SHOWN else []
+    console.print()
+    console.print(Syntax("", language, theme="ansi_dark").highlight("\n".join(lines[:_LONGEST_SHOWN] + more)), end="")
+
+
+def _output_rows(result: Result) -> list[Row]:
     """The end of what the script printed, where no repro or error tells more."""
     lines = result.artifacts.get("compiled.log", b"").decode(errors="replace").strip().splitlines()[-_OUTPUT_LINES:]
     is_telling = lines and not result.repro and not result.report.error
     return [("Its output", "\n".join(line[:200] for line in lines))] if is_telling else []
 
 
-def _rows(report: Report) -> list[tuple[str, str]]:
+def _finding_rows(report: Report) -> list[Row]:
     rows = []
     if place := report.location:
-        cell = f", cell {place.cell}" if place.cell else ""
-        rows.append(("Where", f"{place.file}{cell}, line {place.line}"))
+        rows.append(("Where", cure_rows.place(place)))
+    rows += cure_rows.cause_rows(report)
     if report.missing:
         rows.append(("Missing", ", ".join(report.missing)))
     if report.error and report.error.suggested_fixes:
         rows.append(("Torch says", report.error.suggested_fixes))
-    if repro := report.repro:
-        rows += _repro_rows(repro, report)
-    if bisection := report.bisection:
-        rows.append(
-            ("Culprit", ", ".join(filter(None, (bisection.backend, bisection.subsystem, bisection.application))))
-        )
-    rows += [("Workaround", each.change + ("" if each.verified else " (not verified)")) for each in report.workarounds]
-    if report.torch_settings:
-        rows.append(("Settings", " ".join(f"{name}={value}" for name, value in report.torch_settings.items())))
+    return rows
+
+
+def _other_rows(report: Report) -> list[Row]:
+    rows = _repro_rows(report.repro, report) if report.repro else []
+    rows += [*cure_rows.fault_rows(report), *cure_rows.break_rows(report)]
     rows += [("Also seen", f"{finding.verdict}: {with_flags(finding.summary)}") for finding in report.side_findings]
     rows += [("Note", with_flags(note)) for note in report.notes]
     if shortfall := report.shortfall:
@@ -93,7 +103,7 @@ def _rows(report: Report) -> list[tuple[str, str]]:
     return [*rows, ("Took", effort)]
 
 
-def _repro_rows(repro: Repro, report: Report) -> list[tuple[str, str]]:
+def _repro_rows(repro: Repro, report: Report) -> list[Row]:
     size = f"{plural(repro.lines, 'line')}, {plural(repro.ops, 'op')}"
     if report.original.lines:
         ops = f", {plural(report.original.ops, 'op')}" if report.original.ops else ""

@@ -69,11 +69,12 @@ def _run(attempt: Attempt, lease: Lease, slot: Slot, spares: Spares, shutdown: S
         outputs = stack.enter_context(closing(Outputs(box.outside / "out", attempt.database, settings, mask)))
         lease.write(lambda: staging.write_input(attempt, box))
         spec = staging.write_spec(attempt, box, slot, runtime)
+        known = stack.enter_context(staging.open_known(box))
         process = spare.begin(spec) if spare else box.start(staging.engine_command(settings, spec))
         chatter = stack.enter_context(closing(Chatter(process, settings.max_logs)))
         relay = Relay(attempt, lease, runtime, outputs, chatter, mask)
         with closing(Guard(box, chatter, lease, shutdown, settings, job.parsed_options().budget)) as guard:
-            relay.follow(box, process)
+            relay.follow(box, process, known)
         if guard.killed_for == "lease":
             raise LeaseLostError
         if guard.killed_for == "shutdown" and process.returncode:

@@ -22,14 +22,15 @@ from torchrepro_worker.masking import Mask
 
 MAX_JSON = 4 * MIB
 MAX_FILES = 200
-FIRST = ("repro.py", "issue.md")
+FIRST = ("repro.py", "issue.md", "fix.patch")
 STDERR_LOG = "engine-stderr.log"
 
 _REPROS_LOG = "torch_trace.log"
 """It comes from a run of the repro, which has none of the job's variables, and goes to torch's maintainers whole."""
 _MAX_MANIFEST = 64 * MIB
 _WITHHELD = f"{CAPTURE} is not given out, since it holds a value of the job's variables. A retry still goes on from it."
-_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,99}")
+_NAME = re.compile(r"(?!report(-\d+)?\.json$)[A-Za-z0-9_][A-Za-z0-9_.+-]{0,99}")
+"""A report is stored only once it is parsed and masked."""
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -55,7 +56,7 @@ class Outputs:
                 return None
 
     def store(self, stderr: bytes, logs_only: bool = False) -> tuple[dict[str, Blob], list[str]]:
-        """Store what fits the limits, but for `report.json`. Also returns a note on each thing that did not."""
+        """Store what fits the limits, but for the reports. Also returns a note on each thing that did not."""
         sizes = self._sizes()
         logs = {name: size for name, size in sizes.items() if name.endswith(".log")}
         if stderr:
@@ -113,7 +114,7 @@ class Outputs:
         except OSError:
             names = set()
         sizes = {}
-        for name in filter(_NAME.fullmatch, (names | set(FIRST)) - {"report.json", STDERR_LOG}):
+        for name in filter(_NAME.fullmatch, (names | set(FIRST)) - {STDERR_LOG}):
             with self._open(name) as file:
                 if file:
                     sizes[name] = os.fstat(file.fileno()).st_size

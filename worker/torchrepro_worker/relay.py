@@ -3,11 +3,14 @@
 import io
 import time
 from subprocess import Popen
+from typing import IO
 
 from torchrepro_minify.contract.events import Event
-from torchrepro_minify.contract.report import Environment, Report, RuntimeResult
+from torchrepro_minify.contract.report import Environment, Report, RuntimeResult, numbered
+from torchrepro_minify.contract.spec import KnownBug
 from torchrepro_server.store import blobs
 from torchrepro_server.store.attempts import Attempt
+from torchrepro_server.store.tables import Blob
 from torchrepro_worker.chatter import Chatter
 from torchrepro_worker.guard import Breach
 from torchrepro_worker.lease import Lease
@@ -20,8 +23,9 @@ PAST_A_LIMIT = (
     "Make the script smaller with its own arguments, run `torchrepro capture` on your machine and upload that, "
     "or ask the operator to raise the limit."
 )
-MAX_PUBLICATIONS = 10
+MAX_PUBLICATIONS = 20
 """Each may store a full set of artifacts."""
+_MOST_FAULTS = 10
 
 
 class Relay:
@@ -37,36 +41,35 @@ class Relay:
         self._began = time.monotonic()
         self._published: Report | None = None
         self._publications = 0
-        self._explained_already = False
+        self._known: KnownBug | None = None
         self._last: Event | None = None
 
-    def follow(self, box: Box, process: Popen[bytes]) -> None:
+    def follow(self, box: Box, process: Popen[bytes], answers: IO[bytes]) -> None:
         """Carry events and publications until the engine and all that it started have ended."""
-        while process.poll() is None and not self._explained_already:
-            self._carry(self._chatter.take(0.05), publish=True)
+        while process.poll() is None:
+            self._carry(self._chatter.take(0.05), answers)
         box.kill()
         process.wait()
         deadline = time.monotonic() + 5
         while not self._chatter.exhausted and time.monotonic() < deadline:
-            self._carry(self._chatter.take(0.01), publish=not self._explained_already)
+            self._carry(self._chatter.take(0.01), answers)
 
     def conclude(self, exit_code: int, breach: Breach | None) -> str:
         if self._attempt.job.task == "recheck":
             return self._conclude_recheck(exit_code, breach)
         final = self._report() if exit_code == 0 and not breach else None
         if final:
-            self._publish(final)
+            self._publish(final, is_last=True)
         elif self._published:
-            if not self._explained_already:
-                why = breach.summary if breach else f"The engine {_ended(exit_code)}."
-                self._publish(self._published, f"{why} This is what it had published by then.", fresh_files=False)
+            why = breach.summary if breach else f"The engine {_ended(exit_code)}."
+            self._publish(self._published, f"{why} This is what it had published by then.", fresh_files=False)
         elif breach:
             self._publish(self._own_report(breach), PAST_A_LIMIT, fresh_files=False)
         elif exit_code == 2 and self._last and self._last.kind == "error":
             self._publish(self._own_report(Breach("inconclusive", self._last.text[:2000])), fresh_files=False)
         else:
             return self._fail(exit_code)
-        is_whole = self._explained_already or (final is not None and not self._lacks_explanation(final))
+        is_whole = final is not None and not self._lacks_explanation(final)
         self._lease.write(lambda: self._attempt.finish({}, cut_short=not is_whole))
         return f"done: {self._published and self._published.verdict}"
 
@@ -77,30 +80,43 @@ class Relay:
     def _lacks_explanation(self, report: Report) -> bool:
         """Whether its time ran out in the last step."""
         was_due = self._attempt.job.parsed_options().explain and report.repro is not None and report.repro.verified
-        return was_due and not report.explained
+        has_its_share = self._known and self._known.is_explained and report.cure and report.cure.verified
+        return was_due and not (report.explained or has_its_share)
 
-    def _carry(self, events: list[Event], publish: bool) -> None:
+    def _carry(self, events: list[Event], answers: IO[bytes]) -> None:
         events = [event.model_copy(update={"text": self._mask.text(event.text)}) for event in events]
-        wanted = publish and any(event.kind == "published" for event in events)
+        wanted = any(event.kind == "published" for event in events)
         if wanted and self._publications < MAX_PUBLICATIONS and (report := self._report()):
             known = self._publish(report)
-            if known and not report.explained and self._attempt.job.parsed_options().explain:
-                self._explained_already = True
-                text = "This bug has been explained before, so that step is skipped."
-                events.append(events[-1].model_copy(update={"kind": "log", "text": text}))
+            if self._known is None:
+                answers.write(known.model_dump_json().encode())
+                self._known = known
+                if known.is_explained and self._attempt.job.parsed_options().explain:
+                    text = "This bug has been explained before, so only its cure is made anew."
+                    events.append(events[-1].model_copy(update={"kind": "log", "text": text}))
         # After the files, so that whoever sees `published` finds them.
         self._lease.record(events)
         self._last = events[-1] if events else self._last
 
-    def _publish(self, report: Report, *notes: str, fresh_files: bool = True) -> bool:
-        def publish() -> bool:
+    def _stored(self, report: Report) -> Blob:
+        return blobs.put(self._attempt.database, io.BytesIO(f"{report.model_dump_json(indent=2)}\n".encode()))
+
+    def _further(self, report: Report, is_last: bool) -> dict[int, Report]:
+        """Those that will not change any more."""
+        faults = enumerate(report.faults[1:_MOST_FAULTS], 2)
+        numbers = [number for number, fault in faults if fault.is_cured or is_last]
+        found = {number: self._outputs.parse(numbered("report.json", number), Report) for number in numbers}
+        return {number: self._mask.report(own) for number, own in found.items() if own}
+
+    def _publish(self, report: Report, *notes: str, fresh_files: bool = True, is_last: bool = False) -> KnownBug:
+        def publish() -> KnownBug:
             files, omissions = self._outputs.store(self._chatter.noise, logs_only=not fresh_files)
             added = [note for note in (*notes, *omissions) if note not in report.notes]
             noted = report.model_copy(update={"notes": [*report.notes, *added]})
-            text = noted.model_dump_json(indent=2) + "\n"
-            files["report.json"] = blobs.put(self._attempt.database, io.BytesIO(text.encode()))
+            others = self._further(report, is_last) if fresh_files else {}
+            files |= {numbered("report.json", n): self._stored(own) for n, own in {1: noted, **others}.items()}
             self._published = noted
-            return self._attempt.publish(noted, files)
+            return self._attempt.publish(noted, files, others)
 
         self._publications += 1
         return self._lease.write(publish)

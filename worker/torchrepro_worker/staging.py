@@ -4,6 +4,7 @@ import io
 import sys
 import zipfile
 from pathlib import Path
+from typing import IO
 
 from torchrepro_minify.contract.spec import STANDBY, JobSpec
 from torchrepro_server.settings import GIB, Settings
@@ -13,6 +14,8 @@ from torchrepro_server.store.tables import Job
 from torchrepro_worker.runtimes import Runtime
 from torchrepro_worker.sandbox.box import Box
 from torchrepro_worker.slots import Slot
+
+_KNOWN = ".known.json"
 
 
 def write_input(attempt: Attempt, box: Box) -> None:
@@ -49,6 +52,7 @@ def write_spec(attempt: Attempt, box: Box, slot: Slot, runtime: Runtime) -> Path
         options=job.parsed_options().model_copy(update=placed),
         other_runtimes={other.name: other.python for other in slot.runtimes_on(job.device) if other is not runtime},
         resume=folder / _earlier_name(job) if (box.outside / "input" / _earlier_name(job)).exists() else None,
+        known=folder / _KNOWN,
         unpack_limits=settings.unpack_limits,
         # The engine should meet its limit first, since it can tell whether eager needs as much.
         memory_limit=settings.sandbox_memory - min(2 * GIB, settings.sandbox_memory // 4),
@@ -56,6 +60,11 @@ def write_spec(attempt: Attempt, box: Box, slot: Slot, runtime: Runtime) -> Path
     (box.outside / "work").mkdir(exist_ok=True)
     (box.outside / "spec.json").write_text(spec.model_dump_json(), encoding="utf-8")
     return box.inside / "spec.json"
+
+
+def open_known(box: Box) -> IO[bytes]:
+    """The file in which the engine is told of its bug. It is opened before the job runs, which could replace it."""
+    return (box.outside / "input" / _KNOWN).open("wb", buffering=0)
 
 
 def engine_command(settings: Settings, spec: Path) -> list[str]:

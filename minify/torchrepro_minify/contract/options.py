@@ -48,7 +48,7 @@ class JobOptions(BaseModel):
     log: str = Field(default="", title="What you saw", max_length=1_000_000)
     """A traceback, or the output of `collect_env`. A fault in it rules out the verdict `healthy`."""
     explain: bool = Field(default=True, title="Explain")
-    """Go on to ablation, bisection and workarounds once the repro is verified."""
+    """Go on to the cure, its cause and the ablation once the repro is verified."""
     title: str = Field(default="", title="Title", max_length=200)
     """A title for triage. The drafted issue does not get it."""
     note: str = Field(default="", title="Note", max_length=20_000)

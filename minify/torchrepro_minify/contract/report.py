@@ -27,6 +27,12 @@ Result = Literal["fails", "passes", "differs", "unknown"]
 """`fails`: the same failure. `differs`: another failure. `unknown`: it could not be run to the end."""
 
 
+def numbered(name: str, number: int) -> str:
+    """The name that a file of the first fault's has for the fault with this number."""
+    stem, _, suffix = name.rpartition(".")
+    return name if number == 1 else f"{stem}-{number}.{suffix}"
+
+
 class Part(OpenEnded, BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
@@ -138,7 +144,102 @@ class Workaround(Part):
     verified: bool
     """The fault went away when it was tried."""
     description: str = ""
-    """What it does."""
+    """What it changes."""
+    kinds: list[str] = []
+    """What sort of change it is, in words that hold for any script. The next job of this bug tries these first."""
+    fault: int = 1
+    """Which of the report's `faults` it is for, counted from 1."""
+
+
+class Change(Part):
+    """Some lines of the patch."""
+
+    start: Location
+    """The first line that is removed, or else the line before which the new ones go."""
+    removed: list[str]
+    """The lines that go."""
+    added: list[str]
+    """The lines that come."""
+
+
+class Graphs(Part):
+    eager: int = 0
+    """Always 0."""
+    compiled: int | None = None
+    """Without the patch. Null where the fault keeps Dynamo from making them."""
+    cured: int | None = None
+    """With the patch, in the same calls."""
+
+
+class StepTimes(Part):
+    """The milliseconds that a warm step spends in the compiled functions and their backward passes."""
+
+    eager: float | None = None
+    """With compilation off."""
+    compiled: float | None = None
+    """Without the patch. Null where the fault lets no step end."""
+    cured: float | None = None
+    """With the patch."""
+
+
+class Tried(Part):
+    """A change that did not cure the fault."""
+
+    description: str
+    """What it changed."""
+    result: str
+    """What then happened."""
+
+
+class Cure(Part):
+    verified: bool
+    """With the patch, the script itself was examined past each fault and showed none. In eager it is unchanged."""
+    description: str
+    """What the patch changes, or that none was found."""
+    checked: str = ""
+    """How it was checked, and how far."""
+    graphs: Graphs = Graphs()
+    """How many graphs the script makes."""
+    step_ms: StepTimes = StepTimes()
+    """What a warm step takes."""
+    changes: list[Change] = []
+    """The patch, by file or cell. Empty where the job had no source, or found no cure."""
+    tried: list[Tried] = []
+    """What failed."""
+
+    @property
+    def is_slower_than_eager(self) -> bool:
+        return self.step_ms.eager is not None and (self.step_ms.cured or 0) > self.step_ms.eager
+
+
+class Cause(Part):
+    package: str
+    """`torch`, or a library's name as it is imported."""
+    file: str
+    """Within the package."""
+    line: int
+    """In torch, the function's first line. In a library, the guilty line."""
+    function: str
+    """The function's name."""
+    evidence: str = ""
+    """What points to it."""
+
+
+class Fault(Part):
+    verdict: Verdict
+    """What is wrong."""
+    summary: str
+    """The finding."""
+    location: Location | None = None
+    """The user's line behind it."""
+    fingerprint: str | None = None
+    """The same for every job that hits the same bug."""
+    tests: list[str] = []
+    """pytest's ids of the tests that meet it."""
+    repro: str | None = None
+    """Its repro's file name."""
+    is_cured: bool = False
+    """The script was seen without it, once patched."""
 
 
 class Environment(Part):
@@ -254,6 +355,8 @@ class GraphBreak(Part):
     """Dynamo's reason."""
     location: Location | None
     """The user's line."""
+    ms: float | None = None
+    """The time that a warm call spends outside any graph, from this break to the next graph. Null if not measured."""
 
 
 class SideFinding(Part):
@@ -340,7 +443,17 @@ class Report(Part):
     original: Size = Size(lines=0, ops=0)
     """The size of the input."""
     workarounds: list[Workaround] = []
-    """Ways round the fault."""
+    """Each change that the cure makes."""
+    cure: Cure | None = None
+    """The patch, how it was checked and what it costs."""
+    cause: Cause | None = None
+    """The guilty function in torch, or else `library`."""
+    library: Cause | None = None
+    """The guilty line, where that is a library's and `location` only leads to it."""
+    faults: list[Fault] = []
+    """Every distinct fault, beginning with this report's own."""
+    failing_in_eager: list[str] = []
+    """pytest's ids of the tests that fail with compilation off too, and so are no fault of the compiler's."""
     torch_settings: dict[str, str] | None = None
     """The variables that torch's own minifier was run with."""
     environment: Environment | None = None
@@ -375,12 +488,12 @@ class Report(Part):
     memory: Memory | None = None
     """The evidence for the verdict `memory`."""
     graph_breaks: list[GraphBreak] = []
-    """Where Dynamo broke the graph."""
+    """Where Dynamo broke the graph, the most costly first."""
     graph: list[GraphNode] = []
     """The repro's graph, in order."""
 
     explained: bool = False
-    """The ablation, bisection and workarounds were run to their end."""
+    """The cure, ablation and bisection were run to their end."""
     ablation: list[Ablation] = []
     """What the repro does under other settings."""
     bisection: Bisection | None = None

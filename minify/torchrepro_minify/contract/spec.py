@@ -36,12 +36,19 @@ class Access(BaseModel):
     isolated: bool = True
 
 
+class KnownBug(BaseModel):
+    """What a service has on a fingerprint."""
+
+    is_explained: bool = False
+    kinds: list[str] = Field(default_factory=list, description="Of the workarounds that cured it in another script.")
+
+
 class JobSpec(BaseModel):
     """What to do, on what, and where.
 
     | task | `input` | writes to `out` |
     | --- | --- | --- |
-    | `minify` | a script, notebook, folder, archive or capture | `report.json`, `repro.py`, `issue.md`, logs |
+    | `minify` | a script, notebook, project or capture | `report.json`, `repro.py`, `issue.md`, `fix.patch`, logs |
     | `capture` | the same | `capture.zip` when there is a fault to pack, and `report.json` |
     | `recheck` | a folder with a job's `repro.py` and `report.json` | `recheck.json`, a `RuntimeResult` |
 
@@ -58,6 +65,8 @@ class JobSpec(BaseModel):
     options: JobOptions = JobOptions()
     other_runtimes: dict[str, Path] = Field(default_factory=dict, description="Interpreters to try the repro on.")
     resume: Path | None = Field(default=None, description="A capture that an earlier job left, perhaps of this input.")
+    project: Path | None = Field(default=None, description="For a capture: the folder that its cure is to patch.")
+    known: Path | None = Field(default=None, description="An empty file, to get a `KnownBug` once it publishes.")
     access: Access | None = Field(default=None, description="Set where it runs on the user's machine, in no sandbox.")
     leftovers: Path | None = Field(default=None, description="A folder to remove if the job is killed.")
     unpack_limits: UnpackLimits = UnpackLimits()

@@ -15,7 +15,7 @@ from torchrepro_minify.draft.observed import own_error
 from torchrepro_minify.draft.privacy import Scrubber
 from torchrepro_minify.draft.text import trim_log
 from torchrepro_minify.draft.title import issue_title
-from torchrepro_minify.draft.workarounds import is_a_setting
+from torchrepro_minify.draft.workarounds import for_any_script, is_a_setting
 
 GITHUB_LIMIT = 65_536
 RESULTS = {"fails": "fails", "passes": "passes", "differs": "fails in another way", "unknown": "could not be run"}
@@ -98,8 +98,19 @@ def _caveats(report: Report) -> list[str]:
     return [" ".join(notes)] if notes else []
 
 
+def _cause(report: Report) -> list[str]:
+    """A library is named only if the repro needs it, since it may be the user's own."""
+    needed = {name.partition("=")[0].replace("-", "_") for name in report.repro.requires} if report.repro else set()
+    lines = [
+        f"{code(found.function)} in {code(f'{found.package}/{found.file}')}, line {found.line}. {prose(found.evidence)}"
+        for found in dict.fromkeys([report.cause, report.library])
+        if found and found.package in {"torch", *needed}
+    ]
+    return ["#### Cause", *lines] if lines else []
+
+
 def _explanation(report: Report) -> list[str]:
-    parts = []
+    parts = _cause(report)
     if report.ablation:
         rows = [(code(ablated(report, row)), RESULTS[row.result]) for row in report.ablation]
         heading = "`torch.compile(...)`" if report.frontend == "compile" else "export"
@@ -117,9 +128,10 @@ def _explanation(report: Report) -> list[str]:
         tried = sorted([*report.runtimes, *own], key=lambda row: version(row.torch))
         rows = [(code(row.torch), RESULTS[row.result]) for row in tried]
         parts += ["#### Other versions", *filter(None, [history(tried)]), table(["torch", "result"], rows)]
-    if settings := [item.change for item in report.workarounds if item.verified and is_a_setting(item)][:3]:
-        parts += ["#### Workarounds", f"The script passes with {'this' if len(settings) == 1 else 'any of these'}:"]
-        parts += [block(trim_log(change, 1500, 24), "python") for change in settings]
+    settings = [item.change for item in for_any_script(report).workarounds if item.verified and is_a_setting(item)]
+    if settings:
+        parts += ["#### Workaround", "With this, the fault is gone from the repro and from the original script:"]
+        parts += [block(trim_log(change, 1500, 24), "python") for change in settings[:3]]
     return parts
 
 

@@ -8,7 +8,7 @@ MAKE_TRACE = "TORCH_TRACE=trace python repro.py"
 
 _NO_BUG = {
     "limitation": "**This is probably not a bug.** PyTorch says that it does not support what this code does. "
-    "Try the workarounds first, and file it only as a feature request.",
+    "Try the patch first, and file it only as a feature request.",
     "usage": "**This is probably not a bug.** The script breaks one of PyTorch's rules. "
     "Mend the script first, and file it only if the error message misled you.",
 }

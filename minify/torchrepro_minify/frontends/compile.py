@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,8 +13,9 @@ from torchrepro_minify.candidates.setup import Setup
 from torchrepro_minify.candidates.sketch import Sketch
 from torchrepro_minify.candidates.source.render import SourceSketch
 from torchrepro_minify.candidates.source.script import Script
-from torchrepro_minify.frontends.edits import GuiltyLine, Remedy, out_of_the_graph
 from torchrepro_minify.frontends.frontend import Frontend, Variant
+from torchrepro_minify.remedies import arguments, breaks, rewrites, switches
+from torchrepro_minify.remedies.remedy import Clues, Remedy
 from torchrepro_minify.search.prober import EAGER
 from torchrepro_minify.wire.plan import Plan
 
@@ -25,31 +26,6 @@ _ABLATED: dict[Any, tuple[Any, ...]] = {
     "mode": ("default", "reduce-overhead", "max-autotune"),
     "dynamic": (None, True, False),
 }
-_SWITCHES = {
-    "_inductor.config.pattern_matcher = False": "Turns off Inductor's pattern rewrites.",
-    "_inductor.config.cpp.simdlen = 1": "Turns off vectorisation in C++ kernels.",
-    "_inductor.config.max_fusion_size = 1": "Keeps Inductor from fusing kernels.",
-    "_inductor.config.layout_optimization = False": "Keeps Inductor from changing memory layouts.",
-    "_inductor.config.fallback_random = True": "Leaves random ops to eager.",
-    "_inductor.config.realize_opcount_threshold = 4": "Stores intermediates sooner, in place of inlining them.",
-    "_inductor.config.allow_buffer_reuse = False": "Keeps Inductor from using one buffer for several values.",
-}
-"""One for each part of the compiler that can be turned off."""
-_ARGUMENTS: tuple[tuple[str, Any, str], ...] = (
-    ("dynamic", False, "Compiles for each shape."),
-    ("dynamic", True, "Compiles once for all shapes."),
-    ("fullgraph", False, "Lets the graph break."),
-)
-_ADVISED = re.compile(r"torch\.(_(?:dynamo|inductor|functorch)\.config\.[\w.]+) ?= ?(True|False)\b")
-
-
-def _setting(assignment: str, description: str) -> Remedy:
-    line = f"import torch.{assignment.partition('.config.')[0]}.config\ntorch.{assignment}"
-    return Remedy(line, description, prelude=line)
-
-
-def inductor_switches() -> Iterator[Remedy]:
-    return (_setting(*switch) for switch in _SWITCHES.items())
 
 
 class Compile(Frontend):
@@ -85,8 +61,8 @@ class Compile(Frontend):
         if stage not in self.earlier_stages:
             return program
         others = [item for item in program.setup.arguments if item[0] not in _OF_A_BACKEND]
-        arguments = (*others, ("backend", f'"{_BACKENDS[stage]}"'))
-        return replace(program, setup=replace(program.setup, arguments=arguments, definitions=""))
+        given = (*others, ("backend", f'"{_BACKENDS[stage]}"'))
+        return replace(program, setup=replace(program.setup, arguments=given, definitions=""))
 
     def script_at(self, script: Script, stage: str | None) -> Script:
         if stage not in self.earlier_stages:
@@ -110,21 +86,24 @@ class Compile(Frontend):
                 is_the_repro = has_defaults and value in ("inductor", "default", None)
                 yield Variant(setting, str(value), text, None if is_the_repro else Plan(overrides=overrides))
 
-    def remedies(self, stage: str | None, text: str, message: str) -> Iterator[Remedy]:
-        for name, value in dict.fromkeys(_ADVISED.findall(message)):
-            yield _setting(f"{name} = {value}", "The setting that torch's own message names.")
-        yield from inductor_switches() if stage == "inductor" else ()
-        for name, value, why in _ARGUMENTS:
-            if name != "fullgraph" or name in text:
-                yield Remedy(f"torch.compile(..., {name}={value})", why, overrides={name: value})
+    def switched_stage(self, stage: str | None) -> str | None:
+        return stage
 
-    def edits(self, line: GuiltyLine, message: str) -> Iterator[Remedy]:
-        return out_of_the_graph(line)
+    def asked_for(self, clues: Clues) -> Iterator[Remedy]:
+        yield from arguments.dynamic_value(clues)
+        yield from switches.advised(clues.message)
+        if clues.report.blame == "limitation":
+            yield from arguments.letting_the_graph_break(clues)
+            yield from rewrites.checks(clues)
+        if clues.report.blame == "usage":
+            yield from rewrites.contiguous_results(clues)
+            yield from arguments.looser_marks(clues)
+            yield from arguments.compiling_in_place(clues)
+
+    def wider_remedies(self, clues: Clues) -> list[Iterable[Remedy]]:
+        in_the_graph = rewrites.opaque_copies(clues) if clues.stage in ("aot_autograd", "inductor") else ()
+        others = arguments.other_arguments(clues)
+        return [others, in_the_graph, breaks.out_of_the_graph(clues), arguments.earlier_backends(clues)]
 
     def minifier_variables(self, stage: str | None, after: str, level: int) -> dict[str, str]:
         return {"TORCHDYNAMO_REPRO_AFTER": after, "TORCHDYNAMO_REPRO_LEVEL": str(level)}
-
-    def last_resorts(self, stage: str | None) -> Iterator[Remedy]:
-        if stage == "inductor":
-            why = "Leaves Inductor out, and most of the speed-up with it."
-            yield Remedy('torch.compile(..., backend="aot_eager")', why, overrides={"backend": "aot_eager"})

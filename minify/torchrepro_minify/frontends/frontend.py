@@ -1,7 +1,7 @@
 """What a front end must say of itself."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from torchrepro_minify.candidates.graph.data import DataStore
@@ -10,7 +10,7 @@ from torchrepro_minify.candidates.setup import Setup
 from torchrepro_minify.candidates.sketch import Sketch
 from torchrepro_minify.candidates.source.script import Script
 from torchrepro_minify.contract.report import Report
-from torchrepro_minify.frontends.edits import GuiltyLine, Remedy
+from torchrepro_minify.remedies.remedy import Clues, Remedy
 from torchrepro_minify.runtime.observer import Observer
 from torchrepro_minify.runtime.run import Process
 from torchrepro_minify.runtime.runs import Runs
@@ -99,15 +99,17 @@ class Frontend(ABC):
     def ablations(self, text: str) -> Iterator[Variant]: ...
 
     @abstractmethod
-    def remedies(self, stage: str | None, text: str, message: str) -> Iterator[Remedy]:
-        """Settings to try, given the repro and what torch said."""
+    def switched_stage(self, stage: str | None) -> str | None:
+        """The stage of `torch.compile` whose switches act on this one, if any do."""
 
     @abstractmethod
-    def edits(self, line: GuiltyLine, message: str) -> Iterator[Remedy]: ...
+    def asked_for(self, clues: Clues) -> Iterator[Remedy]:
+        """The changes that the finding itself calls for. They are tried before any switch."""
+
+    @abstractmethod
+    def wider_remedies(self, clues: Clues) -> list[Iterable[Remedy]]:
+        """The rungs after the switches, from the narrowest."""
 
     @abstractmethod
     def minifier_variables(self, stage: str | None, after: str, level: int) -> dict[str, str] | None:
         """That make torch dump for its own minifier. None where it has none."""
-
-    @abstractmethod
-    def last_resorts(self, stage: str | None) -> Iterator[Remedy]: ...

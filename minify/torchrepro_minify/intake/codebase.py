@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path, PurePosixPath
@@ -96,7 +97,7 @@ class Codebase:
             return read_source(self._path(name), name, is_given)
         with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
             print(text, end="", file=file, flush=True)
-            return read_source(Path(file.name), name, is_given)
+            return replace(read_source(Path(file.name), name, is_given), saved=b"")
 
     @property
     def is_too_vast(self) -> bool:

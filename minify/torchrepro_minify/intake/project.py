@@ -64,7 +64,7 @@ class Project:
         """Where a line of a file that ran stands in the upload, or None for a file that is not the user's."""
         if self.capture:  # It names the user's files, and no others, by relative paths.
             return None if path.is_absolute() or path.suffix != ".py" else Location(file=path.as_posix(), line=line)
-        source = self._source(path)
+        source = self.source(path)
         return None if source is None else source.places.get(line) if self.trace_summary else source.locate(line)
 
     def excerpts(self, lines: Iterable[tuple[Path, int]]) -> list[Excerpt]:
@@ -73,7 +73,7 @@ class Project:
         cells: dict[tuple[str, int | None], tuple[list[str], set[int]]] = {}
         for path, line in lines:
             if path not in sources:
-                sources[path] = self._source(path)
+                sources[path] = self.source(path)
             if not self.trace_summary and (source := sources[path]):
                 place = source.locate(line)
                 cells.setdefault((place.file, place.cell), (source.written.get(place.cell, []), set()))[1].add(
@@ -100,7 +100,8 @@ class Project:
                     found.setdefault((str(complaint.message_args[0]), source.name), source.locate(complaint.lineno))
         return [(name, location) for (name, _), location in found.items()]
 
-    def _source(self, path: Path) -> Source | None:
+    def source(self, path: Path) -> Source | None:
+        """Also one that nothing was seen to import. None for a file that is not the user's."""
         path = Path(os.path.normpath(self.root / path))
         if not path.is_relative_to(self.root):
             path = path.resolve()

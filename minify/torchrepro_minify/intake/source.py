@@ -70,6 +70,8 @@ class Source:
     """A post's heading."""
     places: dict[int, Location] = field(default_factory=dict)
     """For generated code: the user's own line behind each of its lines that has one."""
+    saved: bytes = b""
+    """A script's file, byte for byte."""
 
     @cached_property
     def text(self) -> str:
@@ -158,7 +160,7 @@ def read_source(path: Path, name: str, is_given: bool = False) -> Source:
             "Save it as UTF-8, or name its encoding in the first line: `# coding: cp1252`.",
         ) from None
     pasted = (read_pasted(text, name) if is_given else None) or Pasted([(1, text)])
-    source = Source(name, {None: text.split("\n")}, log=pasted.log, notes=pasted.notes, title=pasted.title)
+    source = Source(name, {None: text.split("\n")}, log=pasted.log, notes=pasted.notes, title=pasted.title, saved=data)
     for first, code in pasted.code:
         source.add(None, code, first)
     return source

@@ -98,6 +98,13 @@ class Isolation:
         """The paths below which a run may change the user's own files."""
         return ["/"] if self.access and not self.access.isolated else self.scene.writable
 
+    @property
+    def users_caches(self) -> list[Path]:
+        """Where torch keeps what the user's own runs compile. A service's job has no such user."""
+        named = os.environ.get("TORCHINDUCTOR_CACHE_DIR")
+        usual = [Path(tempfile.gettempdir(), name) for name in _names_of_torchs_cache()]
+        return [] if self.access is None else [Path(named)] if named else usual
+
     def _own_cache(self) -> Path:
         """Beside torch's, and not in it: a killed job must not leave half a header there."""
         cache = Path(tempfile.gettempdir(), f"torchrepro-cache-{os.geteuid()}")

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import torchrepro_minify
 from torchrepro_minify.candidates.text import count_lines
-from torchrepro_minify.contract.report import Environment, Report, Repro
+from torchrepro_minify.contract.report import Environment, Report, Repro, numbered
 from torchrepro_minify.draft import draft_issue, with_issue_title
 from torchrepro_minify.draft.attachments import ATTACHMENTS, without_paths
 from torchrepro_minify.frontends.frontend import Frontend
 from torchrepro_minify.intake import Project
+from torchrepro_minify.pipeline.in_libraries import library_line, whose_it_is
 from torchrepro_minify.pipeline.routes.choice import Outcome
 from torchrepro_minify.pipeline.routes.shedding import Kept
 from torchrepro_minify.pipeline.verify import placeless
@@ -26,6 +27,7 @@ from torchrepro_minify.symptoms.finding import Finding
 from torchrepro_minify.wire.plan import Plan
 from torchrepro_minify.wire.records import Installed
 
+PATCH_NAME = "fix.patch"
 _MAX_GUILTY_LINES = 20
 
 
@@ -98,9 +100,13 @@ def with_repro(finding: Finding, outcome: Outcome, project: Project, interpreter
     is_own_backend = reduced.failure.stage is None and finding.frontend.last_stage(finding.setup) is None
     if is_own_backend:
         notes.append(f"Only the backend {finding.setup.backend} shows this. torch's `eager` and `aot_eager` do not.")
+    if library := library_line(stacks[-1], project):
+        notes.append(whose_it_is(library, report.blame))
     return report.model_copy(
         update={
             "repro": repro,
+            "library": library,
+            "cause": library,
             **finding.frontend.stage_fields(reduced.failure.stage),
             "blame": None if is_own_backend else report.blame,
             "fingerprint": reduced.failure.fingerprint(draft.ops),
@@ -136,10 +142,21 @@ class Publisher:
         self._private = [*self._folders, *_user_names(), socket.gethostname()]
         out.mkdir(parents=True, exist_ok=True)
 
-    def write(self, name: str, text: str) -> None:
+    def write(self, name: str, text: str | bytes) -> None:
         partial = self._out / f".{name}.partial"
-        partial.write_text(text, encoding="utf-8", errors="replace")
+        partial.write_bytes(text if isinstance(text, bytes) else text.encode(errors="replace"))
         partial.replace(self._out / name)
+
+    def write_report(self, report: Report, repro: str | None, artifacts: dict[str, str], number: int = 1) -> Report:
+        """With its repro and draft. The other artifacts are of the first fault."""
+        if repro is not None:
+            report = with_issue_title(report, repro, self._private)
+            self.write(numbered(REPRO_NAME, number), repro)
+            versions = artifacts.get("versions.txt") or _short_versions(report)
+            written = [name for name, text in artifacts.items() if text and number == 1]
+            self.write(numbered("issue.md", number), draft_issue(report, repro, versions, self._private, written))
+        self.write(numbered("report.json", number), report.model_dump_json(indent=2) + "\n")
+        return report
 
     def publish(self, report: Report, repro: str | None, artifacts: dict[str, str]) -> Report:
         progress = self._progress
@@ -149,17 +166,10 @@ class Publisher:
             "seconds": round(progress.seconds, 1),
             "step_seconds": dict(progress.step_seconds),
         }
-        report = report.model_copy(update=counters)
-        written = [name for name, text in artifacts.items() if text]
-        for name in written:
-            text = artifacts[name]
-            self.write(name, without_paths(name, text, self._folders) if name in ATTACHMENTS else text)
-        if repro is not None:
-            report = with_issue_title(report, repro, self._private)
-            self.write(REPRO_NAME, repro)
-            versions = artifacts.get("versions.txt") or _short_versions(report)
-            self.write("issue.md", draft_issue(report, repro, versions, self._private, written))
-        self.write("report.json", report.model_dump_json(indent=2) + "\n")
+        for name, text in artifacts.items():
+            if text:
+                self.write(name, without_paths(name, text, self._folders) if name in ATTACHMENTS else text)
+        report = self.write_report(report.model_copy(update=counters), repro, artifacts)
         progress.published()
         return report
 

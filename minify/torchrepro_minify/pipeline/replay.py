@@ -31,9 +31,10 @@ def _script(graph: StoredGraph, stored: Finding, interpreter: Interpreter) -> st
     return bench.sketch(program).plain()
 
 
-def _diagnosed(text: str, options: JobOptions, interpreter: Interpreter) -> Finding:
+def replayed(graph: StoredGraph, stored: Finding, options: JobOptions, interpreter: Interpreter) -> Finding:
     folder = Path(tempfile.mkdtemp(dir=interpreter.work, prefix="replay-"))
-    (script := folder / "graph.py").write_text(text, encoding="utf-8")
+    text = f"{interpreter.prelude}\n{_script(graph, stored, interpreter)}".lstrip()
+    (script := folder / "graph.py").write_text(f"import torch\n{text}", encoding="utf-8")
     options = options.model_copy(update={"entry": None, "args": "", "log": ""})
     return diagnose(Observer(intake.prepare(script, options, folder, UnpackLimits()), options, interpreter))
 
@@ -45,7 +46,7 @@ def examined(stored: Finding, options: JobOptions, interpreter: Interpreter) -> 
     while waiting:
         progress.log(f"Examining captured graph {len(stored.graphs) - len(waiting) + 1} of {len(stored.graphs)}.")
         try:
-            found = _diagnosed(_script(waiting[0], stored, interpreter), options, interpreter)
+            found = replayed(waiting[0], stored, options, interpreter)
         except OutOfTimeError:
             break
         if found.failure:

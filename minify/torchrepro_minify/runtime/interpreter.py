@@ -1,6 +1,7 @@
 """One torch environment: its warm parent, and fresh interpreters where a fork will not do."""
 
 import contextlib
+import copy
 import json
 import os
 import shutil
@@ -72,12 +73,14 @@ class Interpreter:
     ) -> None:
         self.python, self.work, self.progress, self.memory = python, work, progress, memory
         self.isolation = isolation or Isolation(work)
-        self.values, self._kernels = work / "values", work / "built"
-        for folder in (self.values, self._kernels):
+        self.values, self.kernels = work / "values", work / "built"
+        for folder in (self.values, self.kernels):
             folder.mkdir(parents=True, exist_ok=True)
         self.environment = {name: os.environ[name] for name in _CLEAN_VARIABLES if name in os.environ}
         self.libraries: frozenset[str] = frozenset()
         """The packages, beside torch, that the parent may import."""
+        self.prelude = ""
+        """Code that runs before each candidate: the cures of the faults that were found before this one."""
         self._lock = threading.Lock()
         self._warmed = -1
         self._forks = True
@@ -140,7 +143,16 @@ class Interpreter:
 
     def beside(self, python: Path) -> "Interpreter":
         """Another environment for the same job, under the same isolation. The caller closes it."""
-        return Interpreter(python, self.work, self.progress, self.memory, self.isolation)
+        other = Interpreter(python, self.work, self.progress, self.memory, self.isolation)
+        other.prelude = self.prelude
+        return other
+
+    def under(self, prelude: str) -> "Interpreter":
+        """With the same parent, which only this one closes."""
+        _ = self.facts
+        other = copy.copy(self)
+        other.prelude = prelude
+        return other
 
     def with_libraries(self, libraries: frozenset[str]) -> "Interpreter":
         """The same environment with a parent of its own, as warm as this one. The caller closes it."""
@@ -183,10 +195,10 @@ class Interpreter:
         with scratch("run-", self.work) as folder:
             if text is not None:
                 plan = replace(plan, root=str(_write_alone(folder, text)), entry=REPRO_NAME)
-                plan = replace(plan, builds_alone=self.facts.cuda)
+                plan = replace(plan, builds_alone=self.facts.cuda, prelude=f"{self.prelude}\n{plan.prelude}")
             env = {"TORCHINDUCTOR_CACHE_DIR": str(folder / "cache"), **self.environment, **plan.env}
             plan = replace(plan, folder=str(folder), root=plan.root or str(folder))
-            plan = replace(plan, values=str(self.values), kernels=str(self._kernels), lasting=self.isolation.lasting)
+            plan = replace(plan, values=str(self.values), kernels=str(self.kernels), lasting=self.isolation.lasting)
             stop = self.progress.stop.is_set if limits.can_be_stopped else bool
             with self.isolation.stage(folder, env, files, plan.args if files else (), keeper) as stage:
                 plan = _staged(plan, stage)

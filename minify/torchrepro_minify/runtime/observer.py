@@ -17,6 +17,7 @@ from torchrepro_minify.runtime.interpreter import Interpreter
 from torchrepro_minify.runtime.own_frames import without_own_frames
 from torchrepro_minify.runtime.run import Run
 from torchrepro_minify.runtime.sources import own_namespaces
+from torchrepro_minify.runtime.users_kernels import LINK_SECONDS
 from torchrepro_minify.runtime.watch import Limits
 from torchrepro_minify.wire.plan import Mode, Plan
 
@@ -26,8 +27,7 @@ READ_AT_IMPORT = (
 )
 _SETS_VARIABLE = re.compile(rf"""(environ(\[|\.setdefault\(|\.update\(\{{?\s*)|putenv\()\s*["']?({READ_AT_IMPORT})""")
 _GRAPH_CACHES = ("fxgraph", "aotautograd", "dynamo")
-_LINK_SECONDS = 3
-_NOT_INHERITED = ("TORCHREPRO_", "TORCHINDUCTOR_CACHE_DIR", "PYTHONHASHSEED")
+_NOT_INHERITED = ("TORCHREPRO_", "TORCHINDUCTOR_CACHE_DIR", "PYTHONHASHSEED", "PYTEST_CURRENT_TEST")
 
 
 def files_of(project: Project) -> Files:
@@ -42,13 +42,20 @@ class Observer:
         self.unmapped: dict[Path, str] = {}
         """The sources as they were before they were mapped."""
         self.logs: dict[str, str] = {}
-        self.changes: dict[str, Any] = {}
-        """To the plan of every run, while a workaround is tried."""
+        self._keeps_cache = False
         self._cache = interpreter.work / "kernels"
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
         self._env = inherited | dict(project.env)
         if options.device == "cpu" and interpreter.facts.cuda:
             self._env["CUDA_VISIBLE_DEVICES"] = ""
+
+    def of_patched(self, project: Project, prelude: str) -> "Observer":
+        """Its runs meet the graphs that this one's have cached, as the user's next run would."""
+        other = Observer(project, self.options.model_copy(update={"log": ""}), self.interpreter.under(prelude))
+        other._keeps_cache = True
+        if self.mapped_from_cuda:
+            other.map_to_cpu()
+        return other
 
     @property
     def uses_cuda(self) -> bool:
@@ -84,12 +91,12 @@ class Observer:
     def _drop_half_built(self) -> None:
         """A kill can leave half a kernel in the cache, and the next run would fail to load it."""
         for path in self._cache.rglob("*.so"):
-            if time.time() - path.stat().st_mtime < _LINK_SECONDS:
+            if time.time() - path.stat().st_mtime < LINK_SECONDS:
                 path.unlink()
 
     def run(self, mode: Mode, limits: Limits, log: str | None = None, cold: bool = True, **changes: Any) -> Run:
         """A `cold` run starts with no cached graph. The others reuse its graphs, which are the ones in question."""
-        for name in _GRAPH_CACHES if cold and mode == "compiled" else ():
+        for name in _GRAPH_CACHES if cold and mode == "compiled" and not self._keeps_cache else ():
             shutil.rmtree(self._cache / name, ignore_errors=True)
         project = self.project
         env = {**self._env, **changes.pop("env", {})}
@@ -111,9 +118,7 @@ class Observer:
         )
         limits = replace(limits, seconds=max(1, min(limits.seconds, self.progress.left)))
         limits = replace(limits, in_proportion=limits.in_proportion and "autotune" not in self.source_text)
-        prelude = "\n".join(part.get("prelude", "") for part in (self.changes, changes))
-        plan = replace(replace(plan, **self.changes | changes), prelude=prelude)
-        run = self.interpreter.run(plan, limits, fresh=not forks, files=files_of(project))
+        run = self.interpreter.run(replace(plan, **changes), limits, fresh=not forks, files=files_of(project))
         if run.ending != "exit":
             self._drop_half_built()
         if log:

@@ -45,6 +45,9 @@ class Progress:
         self._step_started = now
 
     def begin(self, step: Step) -> None:
+        """A further fault goes through the earlier steps within `explain`, and its candidates are not announced."""
+        if self._step == "explain":
+            return
         self.close_step()
         self._step = step
         self._send("step")
@@ -70,8 +73,9 @@ class Progress:
             self._send("progress", doing())
 
     def best(self, text: str, ops: int, lines: int) -> None:
-        self._size = {"ops": ops, "lines": lines}
-        self._send("best", text)
+        if self._step != "explain":
+            self._size = {"ops": ops, "lines": lines}
+            self._send("best", text)
 
     def published(self) -> None:
         self._send("published")

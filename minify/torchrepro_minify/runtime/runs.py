@@ -69,7 +69,7 @@ class Runs:
 
     def again(self, mode: Mode, log: str | None = None, **changes: Any) -> Run:
         """With digests, and with the graphs that are cached by now."""
-        changes = {"digests": True, "last_call": self.last_call} | changes
+        changes = {"digests": True} | ({} if "last_call" in changes else {"last_call": self.last_call}) | changes
         return self.observer.run(mode, Limits(self._seconds(mode)), log, cold=False, **changes)
 
     @cached_property

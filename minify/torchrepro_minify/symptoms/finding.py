@@ -10,6 +10,7 @@ from torchrepro_minify.frontends import FRONTENDS
 from torchrepro_minify.frontends.frontend import Frontend
 from torchrepro_minify.runtime.places import Line
 from torchrepro_minify.runtime.run import Process
+from torchrepro_minify.runtime.runs import Runs
 from torchrepro_minify.symptoms.failure import Failure
 from torchrepro_minify.wire.graphs import StoredGraph
 from torchrepro_minify.wire.records import Compilation, Kept
@@ -31,6 +32,8 @@ class Finding:
     """The calls worth replaying: those that compiled, and the one that failed."""
     blamed: list[Line] = field(default_factory=list)
     differentiated: list[int] = field(default_factory=list)
+    runs: Runs | None = field(default=None, compare=False, repr=False)
+    """Those in which this job saw it."""
 
     @property
     def frontend(self) -> Frontend:

@@ -71,6 +71,8 @@ class Plan:
     """The calls to race or to lift."""
     backward: bool = False
     """`race`: with the backward pass."""
+    one_thread: bool | None = None
+    """`race`: by default, only where the machine is busy."""
     stack: list[tuple[str, int]] = field(default_factory=list)
     coverage: dict[str, list[Any]] | None = None
     """`lift`: the frames to lift, and what an earlier run found those calls to execute."""

@@ -1,7 +1,7 @@
 """The lines of a journal. A *call* is an outermost call of a compiled function, counted from 1."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from .differences import Difference, Site
 from .graphs import StoredGraph, StoredValue
@@ -68,6 +68,27 @@ class FirstCall(Record):
     caller: Stack
     rounds: int | None = None
     """How often the script's loops around it go round, where they tell."""
+
+
+@dataclass(frozen=True)
+class Entered(Record):
+    """From this call on, the function is one that this `Requested` record asked for, and pytest is in this test."""
+
+    call: int
+    request: int | None
+    test: str
+
+
+@dataclass(frozen=True)
+class FailedTest(Record):
+    test: str
+
+
+@dataclass(frozen=True)
+class Paused(Record):
+    """In one warm call: the seconds from the end of each graph to the start of the next, or to the call's end."""
+
+    seconds: dict[int, float]
 
 
 @dataclass(frozen=True)
@@ -209,6 +230,8 @@ class Traced(Record):
     ops: int
     broke: tuple[str, Stack] | None
     asks_whether_compiling: bool
+    functions: list[Frame] = field(default_factory=list)
+    """Those outside torch that Dynamo went through, each by its first line."""
 
 
 @dataclass(frozen=True)
@@ -272,6 +295,7 @@ class NotCompared(Record):
 
 @dataclass(frozen=True)
 class Raced(Record):
+    call: int
     eager: float
     compiled: float
     one_thread: bool
@@ -330,6 +354,20 @@ class Drafted(Record):
 
     text: str
     obstacles: list[Frame]
+
+
+PartKind = Literal["lowering", "eager kernel", "pass", "decomposition", "python kernel", "instruction"]
+"""An `eager kernel` is called by the generated code, and an `instruction` is one step of a generated kernel."""
+
+
+@dataclass(frozen=True)
+class Used(Record):
+    """A part of the compiler, with the function in torch that it is. The lower its `rank`, the likelier a culprit."""
+
+    part: PartKind
+    name: str
+    code: Frame | None
+    rank: int = 0
 
 
 @dataclass(frozen=True)

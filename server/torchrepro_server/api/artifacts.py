@@ -18,7 +18,7 @@ router = APIRouter(prefix="/jobs/{job_id}", tags=["artifacts"])
 
 TEXT = "text/plain; charset=utf-8"
 BINARY = "application/octet-stream"
-MEDIA_TYPES = {"py": TEXT, "md": TEXT, "log": TEXT, "txt": TEXT, "cpp": TEXT, "json": "application/json"}
+MEDIA_TYPES = dict.fromkeys(("py", "md", "log", "txt", "cpp", "patch"), TEXT) | {"json": "application/json"}
 
 
 def file_headers(name: str, inline: bool) -> dict[str, str]:
@@ -66,6 +66,12 @@ def get_artifact(
 def get_repro(service: ServiceDep, job: JobDep) -> Response:
     """The repro, from the moment that it is published."""
     return artifact_response(service, job, "repro.py")
+
+
+@router.get("/fix.patch", response_class=Response)
+def get_patch(service: ServiceDep, job: JobDep) -> Response:
+    """The cure, for `git apply`. It comes after the repro, and `report.cure` says whether it is verified."""
+    return artifact_response(service, job, "fix.patch")
 
 
 @router.get("/issue.md", response_class=Response)

@@ -50,6 +50,7 @@ class JobView(BaseModel):
     attempt: int = Field(description="How often a worker has taken it.")
     retry_of: str | None = Field(description="The job that it repeats.")
     reused_from: str | None = Field(description="Set when nothing was run: the earlier job whose result this is.")
+    part_of: str | None = Field(description="Set on a further fault of a script: the job that found it, and its patch.")
     queue_position: int | None = Field(default=None, description="1 for the next job. Null in lists.")
     waiting_reason: str | None = Field(default=None, description="Set while no live worker can take the job.")
     progress: Progress | None = Field(description="Its latest step and counters.")

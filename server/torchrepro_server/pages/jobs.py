@@ -14,7 +14,7 @@ from torchrepro_server.pages import commands, rechecks
 from torchrepro_server.pages.drawings.plots import size_plot
 from torchrepro_server.pages.rendering import VisitorDep
 from torchrepro_server.service import Service
-from torchrepro_server.store import artifacts, events, jobs, workers
+from torchrepro_server.store import artifacts, events, further, jobs, workers
 from torchrepro_server.store.bugs import sightings
 from torchrepro_server.store.bugs.tables import Bug
 from torchrepro_server.store.database import now
@@ -74,6 +74,7 @@ def show_job(service: ServiceDep, visitor: VisitorDep, job: JobDep) -> Response:
         own_bug = sightings.own_bug(session, job)
         bug = session.get(Bug, job.bug_id) if job.bug_id else None
         earlier = session.get(Job, job.reused_from) if job.reused_from else None
+        parts = {(own.report or {}).get("fingerprint"): own for own in further.of(session, job.reused_from or job.id)}
         is_retry_kept = job.retry_of is not None and session.get(Job, job.retry_of) is not None
         elapsed = ((job.finished_at or now(session)) - job.started_at).total_seconds() if job.started_at else None
 
@@ -99,6 +100,8 @@ def show_job(service: ServiceDep, visitor: VisitorDep, job: JobDep) -> Response:
         max_budget=service.settings.max_budget,
         files=list(files.values()),
         repro=text_of("repro.py") if job.has_repro else None,
+        patch=text_of("fix.patch"),
+        further=parts,
         issue=text_of("issue.md"),
         recheck=rechecks.result_of(service.database, job) if job.task == "recheck" else None,
         output=text_of("compiled.log"),

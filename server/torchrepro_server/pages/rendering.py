@@ -20,7 +20,7 @@ from torchrepro_minify.contract.report import Stage, Verdict
 from torchrepro_minify.contract.wording import LABELS, with_labels
 from torchrepro_minify.draft import duplicate_search_url, form_url, issue_title, readiness
 from torchrepro_minify.draft.fields import form_fields, may_quote_the_upload, warnings_of
-from torchrepro_minify.draft.text import gibibytes, plural, visible
+from torchrepro_minify.draft.text import gibibytes, milliseconds, plural, visible
 from torchrepro_server.api.auth import Caller, csrf_token
 from torchrepro_server.pages import commands, formatting
 from torchrepro_server.pages.drawings import graph, plots
@@ -74,6 +74,7 @@ _templates.filters.update(
     describe_bytes=describe_bytes,
     gibibytes=gibibytes,
     plural=plural,
+    milliseconds=milliseconds,
     with_code=formatting.with_code,
     with_labels=with_labels,
 )

@@ -11,8 +11,9 @@ from sqlmodel import Session, col, select, update
 
 from torchrepro_minify.contract.events import Event
 from torchrepro_minify.contract.report import Report, RuntimeResult
+from torchrepro_minify.contract.spec import KnownBug
 from torchrepro_server.settings import Device, Settings
-from torchrepro_server.store import artifacts, bug_links, events, jobs, reuse
+from torchrepro_server.store import artifacts, bug_links, events, further, jobs, reuse
 from torchrepro_server.store.database import Database, now
 from torchrepro_server.store.tables import Artifact, Blob, Job
 from torchrepro_server.store.workers import Offer
@@ -51,14 +52,17 @@ class Attempt:
         with self._held() as (session, job):
             return reuse.left_for(session, job, self.settings)
 
-    def publish(self, report: Report, files: Mapping[str, Blob]) -> bool:
-        """Make a report and its files visible together. True when the job's bug needs no more explaining."""
+    def publish(self, report: Report, files: Mapping[str, Blob], others: Mapping[int, Report] = {}) -> KnownBug:
+        """Make a report and its files visible together. `others` has the reports of further faults, by number."""
         with self._held() as (session, job):
             artifacts.attach(session, job.id, files)
             job.report = report.model_dump(mode="json")
             job.verdict = report.verdict
             job.has_repro = report.repro is not None and artifacts.find(session, job.id, "repro.py") is not None
-            return job.task == "minify" and bug_links.report_published(session, job, report)
+            known = bug_links.report_published(session, job, report) if job.task == "minify" else KnownBug()
+            for number, other in others.items():
+                further.add(session, job, number, other, files)
+            return known
 
     def finish(self, files: Mapping[str, Blob], recheck: RuntimeResult | None = None, cut_short: bool = False) -> None:
         with self._held() as (session, job):

@@ -3,20 +3,18 @@
 from sqlmodel import Session
 
 from torchrepro_minify.contract.report import Report, RuntimeResult
+from torchrepro_minify.contract.spec import KnownBug
 from torchrepro_server.store.bugs import family, results, sightings
 from torchrepro_server.store.bugs.tables import Bug
 from torchrepro_server.store.tables import Job
 
 
-def report_published(session: Session, job: Job, report: Report) -> bool:
-    """The job's report and artifacts were just stored, perhaps not for the first time.
-
-    True means that the job's bug is explained already, and the worker then ends the engine.
-    """
+def report_published(session: Session, job: Job, report: Report) -> KnownBug:
+    """The job's report and artifacts were just stored, perhaps not for the first time."""
     if not report.fingerprint:
-        return False
+        return KnownBug()
     bug = sightings.join(session, job, report, report.fingerprint)
-    return not (report.explained or sightings.needs_explaining(session, bug))
+    return bug.as_known(is_explained=not (report.explained or sightings.needs_explaining(session, bug)))
 
 
 def result_reused(session: Session, job: Job, earlier: Job) -> bool:

@@ -113,9 +113,11 @@ def end(session: Session, job: Job, status: Status) -> None:
 
 
 def delete(session: Session, job: Job) -> None:
-    bug_links.job_deleted(session, job)
-    session.flush()
-    session.delete(job)
+    """With the jobs of its further faults, which hold its upload too."""
+    for own in [*session.exec(select(Job).where(Job.part_of == job.id).with_for_update()), job]:
+        bug_links.job_deleted(session, own)
+        session.flush()
+        session.delete(own)
 
 
 def _before(created_at: datetime, job_id: str) -> ColumnElement[bool]:

@@ -74,7 +74,7 @@ def left_for(session: Session, job: Job, settings: Settings) -> Artifact | None:
     It counts only if both jobs have the same surroundings. The engine checks the project's files and the options.
     """
     own = select(Job).where(Job.upload_id == job.upload_id, Job.token_id == job.token_id, Job.status == "done")
-    latest = own.order_by(col(Job.finished_at).desc()).limit(1)
+    latest = own.where(col(Job.part_of).is_(None)).order_by(col(Job.finished_at).desc()).limit(1)
     earlier = session.get(Job, job.retry_of) if job.retry_of else session.exec(latest).first()
     if earlier is None or (capture := artifacts.capture_of(session, earlier.id)) is None:
         return None

@@ -37,7 +37,9 @@ def apply_retention(database: Database, settings: Settings) -> None:
             cutoff = now(session) - timedelta(days=settings.retention_days)
             # The test of `created_at` follows from that of `finished_at`, and is the one that has an index.
             old = select(Job).where(Job.created_at < cutoff, col(Job.finished_at) < cutoff, col(Job.status).in_(ENDED))
-            batch = session.exec(old.limit(10).with_for_update(skip_locked=True)).all()
+            batch = session.exec(
+                old.where(col(Job.part_of).is_(None)).limit(10).with_for_update(skip_locked=True)
+            ).all()
             for job in batch:
                 jobs.delete(session, job)
         for job in batch:

@@ -72,6 +72,7 @@ class Job(SQLModel, table=True):
     idempotency_key: str | None = Field(default=None, sa_type=SafeText)
     retry_of: str | None = Field(default=None, sa_type=SafeText)
     reused_from: str | None = Field(default=None, sa_type=SafeText, index=True, description="It ran in place of this.")
+    part_of: str | None = Field(default=None, sa_type=SafeText, index=True, description="It found this further fault.")
     reuse_key: str | None = Field(default=None, sa_type=SafeText, index=True, description="What it can answer for.")
     may_reuse: bool = Field(default=False, description="An earlier job's result may answer for it.")
     surroundings: str | None = Field(

@@ -12,7 +12,7 @@ from torchrepro_minify.runtime.watch import Limits
 from torchrepro_minify.wire.plan import Plan
 
 _UNVECTORISED = 'import torch\ntorch.compile(lambda x: x + 1, options={"cpp.simdlen": 1})(torch.ones(8))'
-"""Needs a header of its own. The search for a workaround tries this setting on every fault of Inductor."""
+"""Needs a header of its own. The search for a cure tries this setting on many a fault of Inductor."""
 
 
 def main() -> None:

@@ -1,8 +1,7 @@
 """What export says of itself. Nothing switches it off, so a repro runs its module first and says that it did."""
 
-import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,12 +11,13 @@ from torchrepro_minify.candidates.setup import Setup
 from torchrepro_minify.candidates.sketch import Sketch
 from torchrepro_minify.candidates.source.script import Script
 from torchrepro_minify.contract.report import Report
-from torchrepro_minify.frontends.compile import inductor_switches
-from torchrepro_minify.frontends.edits import GuiltyLine, Remedy, inserted_before
+from torchrepro_minify.frontends.export import remedies
 from torchrepro_minify.frontends.export.graphs import ExportedGraph
 from torchrepro_minify.frontends.export.reading import failed_step, in_exports_terms
 from torchrepro_minify.frontends.export.scripts import STAGES, ExportedScript, stopped_at, with_export_argument
 from torchrepro_minify.frontends.frontend import Frontend, Variant, Words
+from torchrepro_minify.remedies import rewrites
+from torchrepro_minify.remedies.remedy import Clues, Remedy
 from torchrepro_minify.runtime.observer import Observer
 from torchrepro_minify.runtime.places import innermost, spoken
 from torchrepro_minify.runtime.run import Process
@@ -27,8 +27,6 @@ from torchrepro_minify.wire.plan import Plan
 from torchrepro_minify.wire.records import Drafted
 
 _SAYS_SO = re.compile(r"""(?m)^(\s*)print\(["']eager works["'], flush=True\)$""")
-_SUGGESTED = re.compile(r"(?m)^\s*\d+\. (torch\._check\w*\(.+\))$")
-_OPPOSITES: dict[type, type] = {ast.Eq: ast.NotEq, ast.Lt: ast.GtE, ast.GtE: ast.Lt, ast.Gt: ast.LtE, ast.LtE: ast.Gt}
 _MAX_OBSTACLES = 12
 
 
@@ -96,27 +94,17 @@ class Export(Frontend):
         for name, shapes in (("False", None), ("True", "auto")):
             yield Variant("dynamic", name, text, Plan(export_overrides={"dynamic_shapes": shapes}))
 
-    def remedies(self, stage: str | None, text: str, message: str) -> Iterator[Remedy]:
-        auto = "torch.export.export(..., dynamic_shapes=...)  # with torch.export.Dim.AUTO for every dimension"
-        yield Remedy(auto, "Leaves dynamic whatever the code allows.", export_overrides={"dynamic_shapes": "auto"})
-        strict = "strict=True" not in text
-        why = "Traces with Dynamo." if strict else "Traces without Dynamo."
-        yield Remedy(f"torch.export.export(..., strict={strict})", why, export_overrides={"strict": strict})
-        yield from inductor_switches() if stage == "aoti" else ()
+    def switched_stage(self, stage: str | None) -> str | None:
+        return "inductor" if stage == "aoti" else None
 
-    def edits(self, line: GuiltyLine, message: str) -> Iterator[Remedy]:
-        """Only the script's own data tells which side of a branch it takes, so both are tried."""
-        checks = _SUGGESTED.findall(message)
-        if isinstance(line.statement, ast.If | ast.Assert) and isinstance(test := line.statement.test, ast.Compare):
-            opposite = ast.Compare(test.left, [_OPPOSITES.get(type(test.ops[0]), ast.Eq)()], test.comparators[:1])
-            checks += [f"torch._check({ast.unparse(side)})" for side in (test, opposite)]
-        for check in dict.fromkeys(checks):
-            yield from inserted_before(line, check, "Promises this of every input, which the program then checks.")
+    def asked_for(self, clues: Clues) -> Iterator[Remedy]:
+        yield from remedies.separate_examples(clues)
+        yield from rewrites.checks(clues) if clues.report.error else ()
+
+    def wider_remedies(self, clues: Clues) -> list[Iterable[Remedy]]:
+        return [remedies.other_arguments(clues), rewrites.opaque_copies(clues) if clues.stage == "aoti" else ()]
 
     def minifier_variables(self, stage: str | None, after: str, level: int) -> dict[str, str] | None:
         return (
             None if stage in self.earlier_stages else {"DUMP_AOTI_MINIFIER": "1", "AOTINDUCTOR_REPRO_LEVEL": str(level)}
         )
-
-    def last_resorts(self, stage: str | None) -> Iterator[Remedy]:
-        return iter(())

@@ -4,15 +4,17 @@ import ast
 import re
 from pathlib import Path
 
-from torchrepro_minify.contract.report import Checked, GraphBreak, Report, Unchecked
+from torchrepro_minify.contract.report import Checked, GraphBreak, Location, Report, Unchecked
 from torchrepro_minify.pipeline import shortfall
 from torchrepro_minify.runtime.places import innermost, spoken
+from torchrepro_minify.runtime.run import Process
 from torchrepro_minify.runtime.runs import Runs
 from torchrepro_minify.symptoms.symptom import Clear, NoTime
-from torchrepro_minify.wire.records import Compilation, Exited, FirstCall, Frame, Requested, Stack
+from torchrepro_minify.wire.records import Compilation, Exited, FirstCall, Frame, Paused, Requested, Stack
 
 NoFinding = Clear | Unchecked
 
+_MOST_BREAKS = 50
 _OUT_OF_TIME = ("time", "settled")
 """A run that has settled is the last one only where the budget has no room for a longer one."""
 _FOR_A_LATE_FAULT = (
@@ -25,14 +27,19 @@ def _first_line(text: str) -> str:
     return text.strip().partition("\n")[0].removeprefix("Unsupported: ")[:300]
 
 
+def _milliseconds_after(process: Process, graph: int) -> float | None:
+    """The least of the warm calls, since other work on the machine only ever adds to a time."""
+    return min((1e3 * own.seconds[graph] for own in process.all(Paused) if graph in own.seconds), default=None)
+
+
 def graph_breaks(runs: Runs) -> list[GraphBreak]:
-    process = runs.compiled.lead
-    found = [record.broke for record in process.graphs if record.broke]
-    found += [(record.gave_up, record.stack) for record in process.all(Compilation) if record.gave_up]
-    breaks = (
-        GraphBreak(reason=_first_line(reason), location=innermost(runs.project, stack)) for reason, stack in found
-    )
-    return list(dict.fromkeys(breaks))[:50]
+    """The most costly first. A line that breaks several graphs costs what the costliest of them does."""
+    process, costs = runs.compiled.lead, dict[tuple[str, Location | None], float | None]()
+    found = [(*record.broke, _milliseconds_after(process, record.graph)) for record in process.graphs if record.broke]
+    found += [(record.gave_up, record.stack, None) for record in process.all(Compilation) if record.gave_up]
+    for reason, stack, ms in sorted(found, key=lambda item: -(item[2] or 0)):
+        costs.setdefault((_first_line(reason), innermost(runs.project, stack)), ms and round(ms, 3))
+    return [GraphBreak(reason=reason, location=place, ms=ms) for (reason, place), ms in costs.items()][:_MOST_BREAKS]
 
 
 def inconclusive(summary: str) -> Report:

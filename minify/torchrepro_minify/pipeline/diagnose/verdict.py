@@ -1,5 +1,6 @@
 """Observes a project until a verdict can be given. `healthy` needs every symptom clear, and the script's end."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from torchrepro_minify.candidates.setup import Setup
@@ -8,20 +9,23 @@ from torchrepro_minify.contract.report import Report, SideFinding, Size
 from torchrepro_minify.pipeline.diagnose import environment, fake_tensors, no_fault, refusals
 from torchrepro_minify.pipeline.diagnose.users_log import held_against_log, shows_another_fault
 from torchrepro_minify.pipeline.routes.variables import variables_of
+from torchrepro_minify.pipeline.suites import failed_tests
 from torchrepro_minify.runtime.cuda_mapping import lacks_cuda
 from torchrepro_minify.runtime.observer import Observer
 from torchrepro_minify.runtime.runs import Runs
 from torchrepro_minify.runtime.sources import own_namespaces
 from torchrepro_minify.symptoms.finding import Finding, captures_of
 from torchrepro_minify.symptoms.order import SYMPTOMS
+from torchrepro_minify.symptoms.symptom import Symptom
 from torchrepro_minify.wire.records import Differentiated, FirstCall, GraphRan, Kept, Noted, Restarted
 
 
-def _examined(runs: Runs) -> Finding | list[no_fault.NoFinding]:
+def examined(runs: Runs, sought: Sequence[Symptom] = SYMPTOMS) -> Finding | dict[str, no_fault.NoFinding]:
+    """The first finding, or else each symptom's answer under its name."""
     if refused := refusals.in_the_compilers_way(runs.compiled):
         return Finding(refused)
-    symptoms = sorted(SYMPTOMS, key=lambda symptom: symptom.name != runs.options.symptom)
-    answers: list[no_fault.NoFinding] = []
+    symptoms = sorted(sought, key=lambda symptom: symptom.name != runs.options.symptom)
+    answers: dict[str, no_fault.NoFinding] = {}
     for position, symptom in enumerate(symptoms):
         if runs.observer.progress.stop.is_set():
             break
@@ -34,11 +38,11 @@ def _examined(runs: Runs) -> Finding | list[no_fault.NoFinding]:
             reports = [other.report for other in others if isinstance(other, Finding)]
             answer = replace(answer, report=answer.frontend.interpreted(answer.report, runs, answer.call))
             return answer.saying(side_findings=[SideFinding(verdict=r.verdict, summary=r.summary) for r in reports])
-        answers.append(answer)
+        answers[symptom.name] = answer
     return answers
 
 
-def _without_a_finding(runs: Runs, answers: list[no_fault.NoFinding]) -> Report:
+def _without_a_finding(runs: Runs, answers: dict[str, no_fault.NoFinding]) -> Report:
     compiled = runs.compiled
     if runs.observer.progress.stop.is_set():
         return no_fault.inconclusive("The job was stopped before the script showed a fault.")
@@ -52,7 +56,7 @@ def _without_a_finding(runs: Runs, answers: list[no_fault.NoFinding]) -> Report:
         return no_fault.not_compiled(runs)
     if runs.is_cut_short and (not compiled.has_returned or compiled.ending in ("hang", "memory")):
         return no_fault.without_a_result(runs)
-    return no_fault.summed_up(runs, answers)
+    return no_fault.summed_up(runs, list(answers.values()))
 
 
 def _unexamined(runs: Runs, report: Report) -> Finding:
@@ -102,7 +106,7 @@ def _is_the_interpreters(report: Report) -> bool:
     return is_raised_in_it or report.verdict in ("slow", "hang", "memory")
 
 
-def _completed(runs: Runs, finding: Finding) -> Finding:
+def completed(runs: Runs, finding: Finding) -> Finding:
     report, observer = finding.report, runs.observer
     if observer.interprets_kernels and _is_the_interpreters(report):
         summary = "Triton's interpreter cannot stand in for the GPU that this script needs. Run the job on a GPU."
@@ -110,12 +114,15 @@ def _completed(runs: Runs, finding: Finding) -> Finding:
     if report.verdict == "healthy" and observer.mapped_from_cuda:
         summary = "Mapped to the CPU, this CUDA script shows no fault. Run the job on a GPU to learn more."
         report = report.model_copy(update={"verdict": "inconclusive", "summary": summary})
+    finding = replace(finding, runs=runs)
     setup = finding.setup if finding.failure else Setup.at(runs.compiled.lead, runs.compiled.calls)
     size = Size(lines=runs.project.lines, ops=sum(graph.ops for graph in runs.compiled.lead.graphs))
     breaks = [] if report.error else no_fault.graph_breaks(runs)
     report = report.model_copy(
         update={"frontend": setup.frontend, "original": size, "notes": _notes(runs, report), "graph_breaks": breaks}
     )
+    if runs.has_run("eager"):
+        report = report.model_copy(update={"failing_in_eager": failed_tests(runs.eager)})
     # A graph that was rebuilt from a trace can fail for how it was rebuilt.
     if runs.project.trace_summary and (not finding.failure or shows_another_fault(runs.project.log, report)):
         return Finding(Report(verdict="inconclusive", summary=runs.project.trace_summary, notes=report.notes))
@@ -136,14 +143,14 @@ def diagnose(observer: Observer) -> Finding:
     if has_no_gpu and lacks_cuda(runs.compiled) and observer.map_to_cpu():
         observer.progress.log("The script needs CUDA, so it is mapped to the CPU.")
         runs = Runs(observer, patient=False)
-    found = _examined(runs)
-    if isinstance(found, list) and runs.would_get_further and not observer.progress.stop.is_set():
+    found = examined(runs)
+    if isinstance(found, dict) and runs.would_get_further and not observer.progress.stop.is_set():
         observer.progress.log("No fault so far, and the script goes on. Giving it more time.")
         runs = Runs(observer, patient=True)
-        found = _examined(runs)
-    is_still_open = isinstance(found, list) and observer.mapped_from_cuda and not observer.progress.stop.is_set()
+        found = examined(runs)
+    is_still_open = isinstance(found, dict) and observer.mapped_from_cuda and not observer.progress.stop.is_set()
     if is_still_open and (traced := fake_tensors.tracing_fault(observer)):
         runs, found = traced
         observer.has_fake_tensors = True
     observer.progress.begin("diagnose")
-    return _completed(runs, found if isinstance(found, Finding) else _unexamined(runs, _without_a_finding(runs, found)))
+    return completed(runs, found if isinstance(found, Finding) else _unexamined(runs, _without_a_finding(runs, found)))

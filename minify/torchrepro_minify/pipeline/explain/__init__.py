@@ -1,22 +1,17 @@
-"""What a maintainer would ask next. It runs after the repro is published, for as long as the budget lasts."""
+"""The cure, and what a maintainer would ask next. It runs after the repro is published, while the budget lasts."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from torchrepro_minify.contract.report import Report
-from torchrepro_minify.pipeline.explain import ablation, dumps, runtimes, workarounds
-from torchrepro_minify.pipeline.explain.subject import Subject
+from torchrepro_minify.pipeline.explain import ablation, dumps, obstacles, runtimes
+from torchrepro_minify.pipeline.subject import Part, Subject
 from torchrepro_minify.search.loop import OutOfTimeError
 
-__all__ = ["Subject", "explain"]
-
-Part = Callable[[Subject], dict[str, Any]]
-"""Returns the fields of the report that it has found."""
-
-_ON_THE_SCRIPT: tuple[Part, ...] = (workarounds.try_settings, workarounds.try_edits, workarounds.look_further)
 _ON_THE_REPRO: tuple[Part, ...] = (
     dumps.collect_versions,
     ablation.ablate,
@@ -24,46 +19,49 @@ _ON_THE_REPRO: tuple[Part, ...] = (
     ablation.bisect,
     dumps.collect_dumps,
 )
-"""These set none of the others' fields, so the two lanes can go side by side."""
+"""These set none of the cure's fields, so the two lanes can go side by side."""
 
 
-def _lanes(subject: Subject) -> list[Sequence[Part]]:
-    """A run that is timed or weighed, or that uses a GPU, must have the machine to itself."""
+def _has_the_machine_to_itself(subject: Subject) -> bool:
+    """A run that is timed or weighed, or that uses a GPU, must."""
     is_alone = subject.failure.is_costly or subject.failure.is_measured or subject.case.interpreter.facts.cuda
-    if is_alone or len(os.sched_getaffinity(0)) < 2:
-        return [_ON_THE_SCRIPT + _ON_THE_REPRO]
-    return [_ON_THE_SCRIPT, _ON_THE_REPRO]
+    return is_alone or len(os.sched_getaffinity(0)) < 2
 
 
-def carry_out(subject: Subject, lanes: Sequence[Sequence[Part]]) -> Iterator[Report]:
-    """The report after each part, so that a job that is ended keeps what it has."""
+def carry_out(subject: Subject, lanes: Iterable[Iterable[Part]]) -> Iterator[Report]:
+    """The report after each part that changes it, so that a job that is ended keeps what it has."""
     report, is_whole = subject.report, True
-    running: dict[Future[dict[str, Any]], Sequence[Part]] = {}
-    with ThreadPoolExecutor(len(lanes)) as pool:
+    running: dict[Future[dict[str, Any]], Iterator[Part]] = {}
+    with ThreadPoolExecutor() as pool:
 
-        def begin(lane: Sequence[Part]) -> None:
-            running[pool.submit(lane[0], replace(subject, report=report))] = lane[1:]
+        def go_on(lane: Iterator[Part]) -> None:
+            if part := next(lane, None):
+                running[pool.submit(part, replace(subject, report=report))] = lane
 
         for lane in lanes:
-            begin(lane)
+            go_on(iter(lane))
         while running:
             done = next(iter(wait(running, return_when=FIRST_COMPLETED).done))
-            rest = running.pop(done)
+            lane, fields = running.pop(done), {}
             try:
-                report = report.model_copy(update=done.result())
+                report = report.model_copy(update=(fields := done.result()))
             except OutOfTimeError:
                 is_whole = False
                 continue
             except Exception as error:
                 is_whole = False
                 subject.case.interpreter.progress.slipped(error)
-            if rest:
-                begin(rest)
-            yield report.model_copy(update={"explained": is_whole and not running})
+            go_on(lane)
+            if fields or not running:
+                yield report.model_copy(update={"explained": is_whole and not running})
     if not is_whole:
         yield report.model_copy(update={"notes": [*report.notes, "The explanation was cut short."]})
 
 
-def explain(subject: Subject) -> Iterator[Report]:
+def explain(subject: Subject, cure: Iterable[Part], last: Iterable[Part], is_known: bool) -> Iterator[Report]:
+    """`last` may take the rest of the budget. A service has the repro's explanation of a bug that `is_known`."""
     subject.case.interpreter.warm("inductor")
-    return carry_out(subject, _lanes(subject))
+    script, repro = chain(cure, [obstacles.look_further]), () if is_known else _ON_THE_REPRO
+    lanes = [chain(script, repro, last)] if _has_the_machine_to_itself(subject) else [chain(script, last), repro]
+    for report in carry_out(subject, lanes):
+        yield report.model_copy(update={"explained": False}) if is_known else report

@@ -3,7 +3,7 @@
 from typing import Any
 
 from torchrepro_minify.contract.report import Ablation, Bisection
-from torchrepro_minify.pipeline.explain.subject import Subject
+from torchrepro_minify.pipeline.subject import Subject
 from torchrepro_minify.wire.plan import Plan
 from torchrepro_minify.wire.records import Bisected
 

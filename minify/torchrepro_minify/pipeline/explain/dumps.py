@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from torchrepro_minify.pipeline.explain.subject import Subject
 from torchrepro_minify.pipeline.routes.minifier import AFTER, LAUNCHER, LEVEL, dumping_plan, dumps_in, settings_for
 from torchrepro_minify.pipeline.routes.shedding import Kept
 from torchrepro_minify.pipeline.routes.torch_dumps import of_the_repro
+from torchrepro_minify.pipeline.subject import Subject
 from torchrepro_minify.runtime.run import read_tail
 from torchrepro_minify.wire.plan import Plan
 from torchrepro_minify.wire.records import Versions

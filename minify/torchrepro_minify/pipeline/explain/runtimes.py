@@ -7,7 +7,7 @@ from typing import Any
 from torchrepro_minify.contract import versions
 from torchrepro_minify.contract.report import Report, Result, RuntimeResult
 from torchrepro_minify.frontends import FRONTENDS
-from torchrepro_minify.pipeline.explain.subject import Subject
+from torchrepro_minify.pipeline.subject import Subject
 from torchrepro_minify.runtime.interpreter import Interpreter
 from torchrepro_minify.runtime.run import Run
 from torchrepro_minify.runtime.watch import Limits

@@ -170,7 +170,7 @@ def watch_backward(listener: Listener) -> None:
 
 def asks_whether_compiling(code: Any) -> bool:
     """torch's own functions ask too, but only to compute the same thing in another way."""
-    return not code.co_filename.startswith(_TORCH) and any(
+    return not is_torchs(code) and any(
         "is_" in name and ("compiling" in name or "exporting" in name) for name in code.co_names
     )
 
@@ -179,6 +179,10 @@ def traced_code() -> list[Any]:
     """The code of the frame being compiled, and of all that was inlined into it."""
     context = torch._guards.TracingContext.try_get()
     return list(getattr(context, "traced_code", ()))
+
+
+def is_torchs(code: Any) -> bool:
+    return bool(code.co_filename.startswith(_TORCH))
 
 
 def is_switched_off() -> bool:

@@ -19,7 +19,7 @@ from ..recording.moved import MovedRecorder
 from ..recording.race import RaceRecorder
 from ..recording.recorder import Recorder
 from ..recording.shadow import ShadowRecorder
-from . import disturbance, fake_cuda, introspection
+from . import disturbance, fake_cuda, introspection, suites
 
 _RECORDERS = {"shadow": ShadowRecorder, "race": RaceRecorder, "moved": MovedRecorder}
 
@@ -48,6 +48,7 @@ def begin(plan: Plan) -> None:
     if plan.mode != "plain":
         recorder = _RECORDERS.get(plan.mode, Recorder)(plan, Journal(plan.folder))
         recorder.install()
+        suites.listen(recorder.journal)
         exports.watch_exports(_exporting := Exporting(recorder))
         atexit.register(end)
     if plan.export_overrides:

@@ -1,9 +1,10 @@
-"""Times one of the script's calls compiled and in eager, in turn. The script does not go on afterwards."""
+"""Times some of the script's calls compiled and in eager, in turn. The script does not go on after the last."""
 
 import contextlib
 import resource
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -58,7 +59,9 @@ class RaceRecorder(Recorder):
                     torch.autograd.backward(losses)
 
         # Threads that wait for a core spin, which makes any parallel kernel look slow.
-        alone = not torch.cuda.is_initialized() and _is_machine_busy()
+        if (alone := self.plan.one_thread) is None:
+            alone = not torch.cuda.is_initialized() and _is_machine_busy()
+        self.plan = replace(self.plan, one_thread=alone)
         if alone:
             torch.set_num_threads(1)
         sides: list[Callable[[], Any]] = [lambda: run(original), lambda: run(chosen)]
@@ -66,5 +69,6 @@ class RaceRecorder(Recorder):
         compilations = self._compiles.total()
         eager, compiled = _fastest(sides, time.process_time if alone else time.perf_counter)
         if self._compiles.total() == compilations:  # Repeating a call that changes its own guards times the compiler.
-            self.journal.write(Raced(eager, compiled, alone))
-        self.journal.stop()
+            self.journal.write(Raced(self.call, eager, compiled, alone))
+        if self.call == max(self.plan.calls):
+            self.journal.stop()

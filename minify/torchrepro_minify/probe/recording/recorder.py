@@ -27,11 +27,13 @@ from ..printing.printer import count_ops
 from ..printing.tensors import Keeper
 from .digest import Digester
 from .loops import rounds_ahead
+from .pauses import Pauses
 
 _MAX_ERRORS = 20
 _STORM = 16
 """Compilations of one function after which a script with a raised limit is stopped."""
 _TIMED_CALLS = 300
+_PAUSED_CALLS = 30
 _NOTABLE_GROWTH = 128 * 2**20
 
 
@@ -76,6 +78,9 @@ class Recorder:
         self._calls: Counter[str] = Counter()
         self._graphs = self._errors = self._builds = self._noted_peak = 0
         self._introspected = -1
+        self._requests: list[dict[str, Any]] = []
+        self._entered: tuple[int | None, str] | None = None
+        self._pauses = Pauses()
         self._origin = peak_memory()
 
     def install(self) -> None:
@@ -127,12 +132,14 @@ class Recorder:
     def on_compile_requested(self, arguments: dict[str, Any]) -> None:
         off = arguments.get("disable") or "1" in map(os.environ.get, ("TORCHDYNAMO_DISABLE", "TORCH_COMPILE_DISABLE"))
         self.journal.write(records.Requested(bool(off), caller_stack()))
+        self._requests.append(arguments)
         if self.digester:
             self.digester.know_backend(arguments.get("backend"))
 
     def wrap_entry(self, compiled: Function, original: Function, arguments: dict[str, Any]) -> Function:
         chosen = original if self._compiles_nothing else compiled
         name, inside = function_name(original), self._inside
+        request = next((number for number, own in enumerate(self._requests) if own is arguments), None)
 
         def entry(*args: Any, **kwargs: Any) -> Any:
             if getattr(inside, "call", False):
@@ -140,7 +147,7 @@ class Recorder:
             inside.call = True
             try:
                 self._arguments = arguments
-                return self._call(name, chosen, original, args, kwargs)
+                return self._call(name, request, chosen, original, args, kwargs)
             finally:
                 inside.call = False
 
@@ -161,11 +168,16 @@ class Recorder:
     def run_backward(self, proceed: Callable[[], Any]) -> Any:
         return proceed()
 
-    def _call(self, name: str, chosen: Function, original: Function, args: Any, kwargs: Any) -> Any:
+    def _call(
+        self, name: str, request: int | None, chosen: Function, original: Function, args: Any, kwargs: Any
+    ) -> Any:
         devices.synchronise()  # What the script's own kernels did wrong is not this call's fault.
         self.before_call()
         self.call += 1
         self._calls[name] += 1
+        if (entered := (request, os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0])) != self._entered:
+            self.journal.write(records.Entered(self.call, *entered))
+            self._entered = entered
         if self._calls[name] == 1:
             transformed, off = hooks.has_transform_active(), hooks.is_switched_off()
             rounds = rounds_ahead(self.plan.root) if self.plan.mode == "compiled" and self.plan.defaults else None
@@ -199,8 +211,11 @@ class Recorder:
                     digester.after(self.call, event, before, function, None, type(error).__name__)
             raise
         finally:
+            pauses = self._pauses.taken()
             self._move("script")
         warming = (self._compiles.total(), self._builds) != work
+        if pauses and not warming and self._calls[name] <= _PAUSED_CALLS:
+            self.journal.write(records.Paused(pauses))
         if (self._calls[name] or self.call) <= _TIMED_CALLS or warming:
             self.journal.write(records.Timed(self.call, name, event == "backward", seconds, warming))
         self._note_memory(-1)
@@ -284,8 +299,10 @@ class Recorder:
             return proceed()
         graph, earlier = Graph(self._graphs, count_ops(module)), self._captures[self._compilation.code]
         self._graphs += 1
-        asks = any(map(hooks.asks_whether_compiling, hooks.traced_code()))
-        self.journal.write(records.Traced(graph.number, self.call, graph.ops, graphs.break_reason(module), asks))
+        codes = [code for code in dict.fromkeys(hooks.traced_code()) if not hooks.is_torchs(code)]
+        functions = [records.Frame(code.co_filename, code.co_firstlineno, code.co_name) for code in codes]
+        broke, asks = graphs.break_reason(module), any(map(hooks.asks_whether_compiling, codes))
+        self.journal.write(records.Traced(graph.number, self.call, graph.ops, broke, asks, functions))
         if graphs.draws_random_numbers(module):
             self.on_note("random")
         if self.plan.defaults:
@@ -313,6 +330,7 @@ class Recorder:
             self.journal.write(records.Kept(graph.number, program))
 
     def _run(self, graph: Graph, runner: Function, args: Any) -> Any:
+        self._pauses.end()
         run = graph.runs
         if self.plan.capture_at == [graph.number, run]:
             self._keep(graph, args, Keeper(self.plan.values))
@@ -328,6 +346,7 @@ class Recorder:
         self._move("call", restart_clock=False)
         if self.plan.mode == "compiled":
             self._watch_backward(graph, run, outputs)
+            self._pauses.begin(graph.number)
         return outputs
 
     def _watch_backward(self, graph: Graph, run: int, outputs: Any) -> None:

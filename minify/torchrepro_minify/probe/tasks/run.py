@@ -22,6 +22,7 @@ TASKS = {
     "installed": (".environment", "find_installed"),
     "versions": (".environment", "collect_versions"),
     "bisect": (".bisecting", "bisect"),
+    "survey": (".surveying", "survey"),
     "trace": (".tracing", "trace"),
     "draft": (".drafting", "draft"),
     "replay": (".replaying", "replay_dump"),

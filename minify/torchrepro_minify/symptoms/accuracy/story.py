@@ -58,7 +58,11 @@ def _printed(record: Printed) -> _Event:
     return _Event(record.call, "print", record.site, {}, {PRINTED: "".join(words)[:2000], **parts})
 
 
-def _events(process: Process) -> Iterator[tuple[Key, _Event]]:
+def _as_it_ran(site: Site) -> int:
+    return site.line
+
+
+def _events(process: Process, line_of: Callable[[Site], int]) -> Iterator[tuple[Key, _Event]]:
     counts: Counter[Key] = Counter()
     printed = [record for record in process.all(Printed) if not torch_file(record.site.file)]
     records: list[Digest | Printed] = [*process.all(Digest), *printed]
@@ -67,10 +71,10 @@ def _events(process: Process) -> Iterator[tuple[Key, _Event]]:
             event = _printed(record)
         else:
             event = _Event(record.call, record.event, record.site, record.before, record.changed)
-        key = (process.name, event.kind, event.call, event.site.line if event.kind == "print" else 0)
+        key = (process.name, event.kind, event.call, line_of(event.site) if event.kind == "print" else 0)
         counts[key] += 1
         if event.kind == "end":
-            event.changed[f"{PRINTED} at"] = f"from lines {sorted({record.site.line for record in printed})}"
+            event.changed[f"{PRINTED} at"] = f"from lines {sorted({line_of(record.site) for record in printed})}"
         yield (process.name, "end") if event.kind == "end" else (*key, counts[key]), event
 
 
@@ -149,9 +153,10 @@ class Departure:
 
 
 class Story:
-    def __init__(self, run: Run) -> None:
-        self.run = run
-        self._events = {key: event for process in run.processes if process.name for key, event in _events(process)}
+    def __init__(self, run: Run, line_of: Callable[[Site], int] = _as_it_ran) -> None:
+        """`line_of` is for a run of a patched script, whose lines have moved."""
+        self.run, callers = run, [process for process in run.processes if process.name]
+        self._events = {key: event for process in callers for key, event in _events(process, line_of)}
 
     def spread(self, gap: Departure) -> float | None:
         """How far this run is from what was expected there. None if it was ended before it got that far."""
@@ -180,7 +185,9 @@ class Story:
 
 
 def unexcused(
-    gaps: Iterable[Departure], variations: Iterable[tuple[Variation, Callable[[], Run]]] = ()
+    gaps: Iterable[Departure],
+    variations: Iterable[tuple[Variation, Callable[[], Run]]] = (),
+    line_of: Callable[[Site], int] = _as_it_ran,
 ) -> list[Departure]:
     """A variation's run is made only while a gap is left. One that ended before a gap leaves that in doubt."""
     left: list[tuple[Departure, dict[Variation, list[Distance]]]] = [
@@ -189,7 +196,7 @@ def unexcused(
     for variation, run in variations:
         if not left:
             break
-        story = Story(run())
+        story = Story(run(), line_of)
         for gap, seen in left:
             spread = story.spread(gap)
             seen.setdefault(variation, []).append(Distance(math.inf if spread is None else spread, 0))

@@ -7,9 +7,10 @@ from sqlmodel import Session, select
 from torchrepro_minify.contract.report import Report, RuntimeResult
 from torchrepro_minify.draft import issue_title
 from torchrepro_minify.draft.fields import may_quote_the_upload
+from torchrepro_minify.draft.workarounds import for_any_script
 from torchrepro_server.store import artifacts, blob_text
 from torchrepro_server.store.bugs import family, history, results
-from torchrepro_server.store.bugs.tables import Bug, Sighting, without_edits
+from torchrepro_server.store.bugs.tables import Bug, Sighting
 from torchrepro_server.store.database import now
 from torchrepro_server.store.tables import Job
 
@@ -27,6 +28,7 @@ def join(session: Session, job: Job, report: Report, fingerprint: str) -> Bug:
     for result in report.runtimes:
         results.record(session, bug, job, result)
     _keep_the_best(session, bug, job, report)
+    bug.keep_cure(report)
     return bug
 
 
@@ -59,7 +61,7 @@ def _name(report: Report) -> str:
 
 def _kept(report: Report) -> dict[str, Any]:
     """Excerpts and edits are the uploader's own source, which must go when the job does."""
-    return without_edits(report).model_dump(mode="json", exclude={"excerpts"})
+    return for_any_script(report).model_dump(mode="json", exclude={"excerpts"})
 
 
 def _count(session: Session, bug: Bug, job: Job, report: Report) -> None:

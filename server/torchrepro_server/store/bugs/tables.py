@@ -7,6 +7,7 @@ from sqlalchemy import JSON
 from sqlmodel import Field, SQLModel
 
 from torchrepro_minify.contract.report import Blame, Report, Result, Stage, Verdict
+from torchrepro_minify.contract.spec import KnownBug
 from torchrepro_minify.contract.versions import version as torch_version
 from torchrepro_minify.draft.workarounds import for_any_script
 from torchrepro_server.settings import Device
@@ -17,11 +18,8 @@ State = Literal["new", "triaged", "reported", "fixed", "regressed", "invalid"]
 OPEN: tuple[State, ...] = ("new", "triaged", "reported", "regressed")
 Action = Literal["opened", "changed", "regressed", "merged", "unmerged", "checked", "excused"]
 
-_EXPLANATION = ("explained", "ablation", "bisection", "workarounds", "torch_settings")
-
-
-def without_edits(report: Report) -> Report:
-    return report.model_copy(update={"workarounds": for_any_script(report.workarounds)})
+_EXPLANATION = ("explained", "ablation", "bisection", "workarounds", "torch_settings", "cause")
+_OF_A_CURE = ("workarounds", "cause")
 
 
 class Bug(SQLModel, table=True):
@@ -99,16 +97,29 @@ class Bug(SQLModel, table=True):
 
     def parsed_report(self) -> Report:
         """Anyone whose job hits the bug reads this, so it has no workaround that quotes one job's source."""
-        return without_edits(self.explain(Report.model_validate(self.report)))
+        return for_any_script(self.explain(Report.model_validate(self.report)))
 
     def explain(self, report: Report) -> Report:
-        """A job of a known bug is spared the explain step, and borrows what an earlier job found."""
+        """A job of a known bug is spared the ablation, and borrows an earlier job's. A cure of its own stays."""
         if report.explained or not self.explanation:
             return report
-        return without_edits(Report.model_validate(report.model_dump(mode="json") | self.explanation))
+        lent = for_any_script(Report.model_validate(report.model_dump(mode="json") | self.explanation))
+        names = [name for name in _EXPLANATION if not (report.cure and name in _OF_A_CURE)]
+        return report.model_copy(update={name: getattr(lent, name) for name in names})
 
     def keep_explanation(self, report: Report) -> None:
-        self.explanation = without_edits(report).model_dump(mode="json", include=set(_EXPLANATION))
+        self.explanation = for_any_script(report).model_dump(mode="json", include=set(_EXPLANATION))
+        self.keep_cure(report)
+
+    def keep_cure(self, report: Report) -> None:
+        """The kinds of change quote no script, so those of edits are kept too."""
+        kinds = [kind for item in report.workarounds if item.verified and item.fault == 1 for kind in item.kinds]
+        if kinds and self.explanation is not None:
+            own = for_any_script(report).model_dump(mode="json", include=set(_OF_A_CURE), exclude_defaults=True)
+            self.explanation = self.explanation | own | {"kinds": kinds}
+
+    def as_known(self, is_explained: bool) -> KnownBug:
+        return KnownBug(is_explained=is_explained, kinds=(self.explanation or {}).get("kinds", []))
 
 
 class Sighting(SQLModel, table=True):

@@ -1,7 +1,9 @@
 """A verified repro, and a way to run it under other settings."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from torchrepro_minify.contract.report import Report, Result
 from torchrepro_minify.frontends.frontend import Frontend
@@ -23,7 +25,7 @@ class Subject:
     report: Report
     other_runtimes: dict[str, Path]
     results: dict[str, Result] = field(default_factory=dict)
-    """The ablation and the search for a workaround try some of the same settings."""
+    """The ablation and the search for a cure try some of the same settings."""
 
     @property
     def failure(self) -> Failure:
@@ -52,3 +54,7 @@ class Subject:
         if (key := repr((plan, text or self.outcome.text))) not in self.results:
             self.results[key] = self.failure.result(self.run(plan, text=text))
         return self.results[key]
+
+
+Part = Callable[[Subject], dict[str, Any]]
+"""A step after the repro is published. It returns the fields of the report that it has found."""

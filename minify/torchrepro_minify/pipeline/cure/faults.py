@@ -1,0 +1,97 @@
+"""The faults of one script, as they come to light."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from torchrepro_minify.contract.report import Cause, Fault, Workaround, numbered
+from torchrepro_minify.pipeline.case import Case
+from torchrepro_minify.pipeline.cure.trial import Trial
+from torchrepro_minify.pipeline.publish import with_repro
+from torchrepro_minify.pipeline.routes.choice import reproduce
+from torchrepro_minify.pipeline.routes.openings import openings
+from torchrepro_minify.pipeline.subject import Subject
+from torchrepro_minify.pipeline.suites import test_of
+from torchrepro_minify.remedies.patch import guarded
+from torchrepro_minify.remedies.remedy import Remedy
+from torchrepro_minify.symptoms.finding import Finding
+
+
+@dataclass(eq=False)
+class Record:
+    """One distinct fault, which may show at several lines."""
+
+    subject: Subject
+    tests: list[str]
+    remedies: list[Remedy] = field(default_factory=list)
+    is_cured: bool = False
+
+    @property
+    def cause(self) -> Cause | None:
+        return next((remedy.cause for remedy in self.remedies if remedy.cause), self.subject.report.library)
+
+    def fault(self, number: int) -> Fault:
+        told = self.subject.report.model_dump(include={"verdict", "summary", "location", "fingerprint"})
+        tests = list(dict.fromkeys(self.tests))
+        return Fault(**told, tests=tests, repro=numbered("repro.py", number), is_cured=self.is_cured)
+
+    def workarounds(self, number: int) -> list[Workaround]:
+        torch = self.subject.case.interpreter.facts.torch
+        return [
+            Workaround(
+                change=guarded(own, torch) if own.is_private else own.shown,
+                verified=self.is_cured,
+                description=own.does,
+                kinds=list(own.kinds),
+                fault=number,
+            )
+            for own in self.remedies
+        ]
+
+
+@dataclass(frozen=True)
+class Occurrence:
+    """A fault where it shows now."""
+
+    record: Record
+    finding: Finding
+    subject: Subject
+    """With a repro of it, run under the cures so far."""
+    is_borrowed: bool = False
+    """That repro was made where the fault showed before."""
+
+
+def _reduced(trial: Trial, finding: Finding, first: Subject) -> Subject | None:
+    """The search runs under the cures so far, so that it cannot slip to a known fault. Verification does not."""
+    observer = trial.runs.observer
+    finding = finding.saying(environment=first.report.environment, notes=[])
+    case = Case(finding, observer.options, observer.interpreter, observer, partial(openings, finding, observer), {}, [])
+    outcome = reproduce(case)
+    first.limits(0)
+    if outcome is None or not outcome.proof.verified:
+        return None
+    marks = [remedy.mark for remedy in trial.patch.remedies[-1:] if remedy.mark]
+    if any(mark in outcome.text for mark in marks):
+        return None
+    report = with_repro(finding, outcome, observer.project, observer.interpreter)
+    return Subject(case, outcome, report, {})
+
+
+def followed(trial: Trial, before: Occurrence, records: list[Record]) -> Occurrence | None:
+    """The fault that the patched script shows, unless the patch brought it or it has no repro. A new one is added."""
+    finding, earlier = trial.finding, before.subject
+    assert finding and finding.failure
+    if finding.failure.is_known_without_repro and finding.failure == before.finding.failure:
+        case = replace(earlier.case, interpreter=trial.runs.observer.interpreter)
+        is_screened = trial.patch.remedies[-1].screen is not None
+        found = None if is_screened else Occurrence(before.record, finding, replace(earlier, case=case), True)
+    elif subject := _reduced(trial, finding, records[0].subject):
+        same = (own for own in records if own.subject.report.fingerprint == subject.report.fingerprint)
+        record = next(same, None) or Record(subject, [])
+        is_unmoved = record is before.record and subject.report.location == earlier.report.location
+        found = None if is_unmoved and finding.call <= before.finding.call else Occurrence(record, finding, subject)
+    else:
+        found = None
+    if found:
+        found.record.tests += test_of(finding)
+        records += [] if found.record in records else [found.record]
+    return found
