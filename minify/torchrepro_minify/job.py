@@ -33,6 +33,10 @@ from torchrepro_minify.runtime.observer import Observer, files_of
 from torchrepro_minify.runtime.progress import Progress
 from torchrepro_minify.symptoms.finding import Finding
 
+_CURE_OBSERVATIONS = 3
+"""The time that a cure is left, in what it took to see the fault. The patch matters more than a shorter repro."""
+_CURE_SHARE = 0.3
+"""Of what is then left of the budget, at most."""
 _DEEPEST_CALL = 10_000
 """A walk of a syntax tree takes several frames for each term of a long sum."""
 
@@ -144,7 +148,9 @@ def _minify(
     """`script` runs what a cure is to patch."""
     finding, progress = case.finding, case.interpreter.progress
     progress.log(finding.report.summary)
+    progress.reserved = min(_CURE_OBSERVATIONS * progress.seconds, _CURE_SHARE * progress.left) * spec.options.explain
     outcome = reproduce(case) if finding.failure else None
+    progress.reserved = 0
     report = finding.report.model_copy(update={"notes": [*finding.report.notes, *case.notes]})
     if settings := case.artifacts.pop("torch_settings.json", None):
         report = report.model_copy(update={"torch_settings": json.loads(settings)})

@@ -90,6 +90,13 @@ def advised(message: str) -> list[Remedy]:
     return [remedy_of([_setting(text, f"`torch.{text}` is set, as torch's message asks")]) for text in named]
 
 
+def with_backward_ops(switches: Sequence[Switch]) -> list[Switch]:
+    """An eager kernel may save its statistics in another type than its decomposition does, for its own backward."""
+    ops = [own.used.backward for own in switches if own.kind == "decomposition" and own.used and own.used.backward]
+    known = {switch.name for switch in switches}
+    return [*switches, *(of_part(Used("decomposition", op, None)) for op in dict.fromkeys(ops) if op not in known)]
+
+
 def with_contiguous_inputs(switches: Sequence[Switch]) -> list[Switch]:
     """Some eager kernels lay their results out otherwise than the compiler expects, unless their inputs are so."""
     ops = [switch.used for switch in switches if switch.used and switch.kind in ("lowering", "decomposition")]

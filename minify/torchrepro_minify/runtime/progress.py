@@ -16,6 +16,8 @@ class Progress:
     def __init__(self, budget: float, emit: Callable[[Event], None], stop: threading.Event) -> None:
         self.budget, self.stop = budget, stop
         self.probes = 0
+        self.reserved = 0.0
+        """The seconds at the end of the budget that a search leaves to the cure."""
         self.step_seconds: dict[str, float] = {}
         self.slips: dict[str, Exception] = {}
         """The errors of our own that the job has survived, by where they were raised."""

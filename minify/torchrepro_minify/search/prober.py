@@ -40,7 +40,8 @@ class Prober:
         """How a candidate runs with compilation off."""
         self.interpreter, self.progress = interpreter, interpreter.progress
         self._own = threading.local()
-        self.until = self.progress.budget - min(_VERIFY_SECONDS, _VERIFY_SHARE * self.progress.budget)
+        verifying = min(_VERIFY_SECONDS, _VERIFY_SHARE * self.progress.budget)
+        self.until = self.progress.budget - verifying - self.progress.reserved
         """The second of the job at which searching must end."""
         self.finished: list[tuple[Plan, Run]] = []
         self._slowest = {True: 0.0, False: 0.0}

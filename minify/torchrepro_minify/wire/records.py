@@ -368,6 +368,8 @@ class Used(Record):
     name: str
     code: Frame | None
     rank: int = 0
+    backward: str = ""
+    """The op that reads what this one saves for the backward pass."""
 
 
 @dataclass(frozen=True)

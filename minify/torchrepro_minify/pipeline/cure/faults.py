@@ -76,6 +76,12 @@ def _reduced(trial: Trial, finding: Finding, first: Subject) -> Subject | None:
     return Subject(case, outcome, report, {})
 
 
+def _is_one_fault(known: Subject, new: Subject) -> bool:
+    """A repro that still has all the ops of a known one is verified without that one's cure, so it proves no other."""
+    ops = set(known.outcome.draft.ops)
+    return known.report.fingerprint == new.report.fingerprint or bool(ops and ops <= set(new.outcome.draft.ops))
+
+
 def followed(trial: Trial, before: Occurrence, records: list[Record]) -> Occurrence | None:
     """The fault that the patched script shows, unless the patch brought it or it has no repro. A new one is added."""
     finding, earlier = trial.finding, before.subject
@@ -85,10 +91,10 @@ def followed(trial: Trial, before: Occurrence, records: list[Record]) -> Occurre
         is_screened = trial.patch.remedies[-1].screen is not None
         found = None if is_screened else Occurrence(before.record, finding, replace(earlier, case=case), True)
     elif subject := _reduced(trial, finding, records[0].subject):
-        same = (own for own in records if own.subject.report.fingerprint == subject.report.fingerprint)
-        record = next(same, None) or Record(subject, [])
+        record = next((own for own in records if _is_one_fault(own.subject, subject)), None) or Record(subject, [])
         is_unmoved = record is before.record and subject.report.location == earlier.report.location
-        found = None if is_unmoved and finding.call <= before.finding.call else Occurrence(record, finding, subject)
+        is_new = not is_unmoved or finding.call > before.finding.call or trial.patch.remedies[-1].prelude
+        found = Occurrence(record, finding, subject) if is_new else None
     else:
         found = None
     if found:

@@ -91,9 +91,10 @@ class Narrowing:
         return Cause(package="torch", file=file, line=code.line, function=code.name, evidence=evidence)
 
     def _remedies(self, found: Sequence[Switch]) -> Iterator[Remedy]:
-        yield switches.remedy_of(found, self._cause(found))
-        if careful := switches.with_contiguous_inputs(found):
-            yield switches.remedy_of(careful, self._cause(found))
+        cause, whole = self._cause(found), switches.with_backward_ops(found)
+        yield switches.remedy_of(whole, cause)
+        if careful := switches.with_contiguous_inputs(whole):
+            yield switches.remedy_of(careful, cause)
 
     def known(self, kinds: Collection[str]) -> Iterator[Remedy]:
         """The switches that cured this bug in another script, as far as this repro has them."""

@@ -1,7 +1,7 @@
 """Builds each C++ kernel once in a job.
 
 A kernel's file is named by a hash of its source and its compiler flags, so unlike a cached graph it can neither fake
-a fault nor hide one. Most of a build is the fixed cost of loading torch's headers, which no cheaper flag avoids.
+a fault nor hide one.
 """
 
 import contextlib
@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from . import batches
+
 _KERNEL = ".main.so"
 
 
@@ -20,18 +22,24 @@ def share(folder: str) -> None:
 
     real = CppBuilder.build
 
-    def build(builder: Any) -> None:
-        target = Path(builder.get_target_file_path())
-        kept = Path(folder, target.name)
-        if not target.name.endswith(_KERNEL):
-            real(builder)
-        elif kept.exists():
+    def is_built(target: Path) -> bool:
+        if is_kept := (kept := Path(folder, target.name)).exists():
             _copy_whole(kept, target)
-        else:
+        return is_kept
+
+    def deliver(built: Path, target: Path) -> None:
+        _copy_whole(built, Path(folder, target.name))
+        _copy_whole(built, target)
+
+    def build(builder: Any) -> None:
+        if not (target := Path(builder.get_target_file_path())).name.endswith(_KERNEL):
             real(builder)
-            _copy_whole(target, kept)
+        elif not is_built(target):
+            real(builder)
+            _copy_whole(target, Path(folder, target.name))
 
     CppBuilder.build = build
+    batches.gather(is_built, deliver)
 
 
 @contextlib.contextmanager

@@ -51,6 +51,16 @@ def _commonness(op: Any) -> int:
     return int(4 * op.is_view + 2 * (torch.Tag.pointwise in op.tags) + is_core)
 
 
+@functools.cache
+def _backward_of(op: Any) -> str:
+    """Of an op that returns what it saves. ATen names the two alike, as `native_layer_norm_backward` shows."""
+    own = f"{op.overloadpacket.__name__.lstrip('_')}_"
+    stems = {name: name.partition("backward")[0].lstrip("_") for name in torch.ops.aten if name.endswith("_backward")}
+    fitting = [name for name, stem in stems.items() if stem and own.startswith(stem) and "backward" not in own]
+    name = max(fitting, key=len, default="") if len(op._schema.returns) > 1 else ""
+    return f"aten.{name}.default" if name and hasattr(getattr(torch.ops.aten, name), "default") else ""
+
+
 class _Decompositions:
     """One that only hands its arguments on is named by the function that makes most of its ops."""
 
@@ -67,7 +77,7 @@ class _Decompositions:
             self._makers.pop()
             code = max(makers, key=makers.__getitem__, default=_code_of(function))
             # One that is used inside another is the narrower of the two.
-            self._note(Used(kind, str(op), _place(code), _commonness(op) - 8 * len(self._makers)))
+            self._note(Used(kind, str(op), _place(code), _commonness(op) - 8 * len(self._makers), _backward_of(op)))
 
     def count_an_op(self) -> None:
         frame: Any = sys._getframe(2)
