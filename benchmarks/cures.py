@@ -1,7 +1,8 @@
 """Cures each fault of a corpus, and checks its patch from outside: on a clean copy, with git and plain `python`.
 
 The unpatched script runs first, on an empty cache. That gives the cost of a cold run, and leaves the cache on which the
-patch must work. A case that already has a result in the output folder is not run again.
+patch must work. Nothing turns export off, so there the printed numbers have no reference.
+A case that already has a result in the output folder is not run again.
 """
 
 import argparse
@@ -100,11 +101,11 @@ def _from_outside(source: Path, words: list[str], patch: Path, python: Path) -> 
     }
 
 
-def _run_case(case: Path, out: Path, python: Path) -> Result:
+def _run_case(case: Path, out: Path, python: Path, budget: int) -> Result:
     given, source = json.loads((case / "case.json").read_text()).get("options", []), source_of(case)
     entry = given[given.index("--entry") + 1] if "--entry" in given else None
     arguments = given[given.index("--") + 1 :] if "--" in given else []
-    report = job(source, out, {"entry": entry, "args": shlex.join(arguments), "budget": 600}, python)
+    report = job(source, out, {"entry": entry, "args": shlex.join(arguments), "budget": budget}, python)
     result = {name: report.get(name) for name in ("verdict", "stage", "cure", "cause", "repro seconds", "cure seconds")}
     if (patch := out / "fix.patch").exists():
         result |= _from_outside(source, [entry or source.name, *arguments], patch, python)
@@ -137,12 +138,13 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", metavar="CASE")
     parser.add_argument("--out", type=Path, default=Path("build/cures"))
     parser.add_argument("--python", type=Path, default=sys.executable)
+    parser.add_argument("--budget", type=int, default=600)
     given = parser.parse_args()
     corpus, out, results = given.corpus.resolve(), given.out.resolve(), []
     labels = {path.parent.name: json.loads(path.read_text()) for path in sorted(corpus.glob("*/case.json"))}
     for name in given.cases or [name for name, label in labels.items() if label["verdict"] in FAULTS]:
         if not (kept := out / f"{name}.json").exists():
-            kept.write_text(json.dumps(_run_case(corpus / name, out / name, given.python)))
+            kept.write_text(json.dumps(_run_case(corpus / name, out / name, given.python, given.budget)))
         results.append(json.loads(kept.read_text()))
         print(_row(name, results[-1]), flush=True)
     cured, in_a_graph = list(filter(is_verified, results)), [own for own in results if own["stage"] != "dynamo"]

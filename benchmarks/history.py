@@ -10,7 +10,7 @@ from sqlalchemy import insert, text
 from tests.service.deployment import Deployment
 from tests.service.harness import REPRO, crash_report
 from torchrepro_server.store import blobs, schema
-from torchrepro_server.store.bugs.tables import Bug, Sighting
+from torchrepro_server.store.bug_tables import Bug, Sighting
 from torchrepro_server.store.tables import Artifact, Job, utc_now
 
 BUGS = 200

@@ -6,6 +6,8 @@ import shutil
 
 import pytest
 
+from torchrepro_minify.contract.collector import spare_the_collector
+
 _SLOW_FIXTURES = {
     "warm_parent",
     "make_harness",
@@ -22,6 +24,7 @@ _SLOW_FIXTURES = {
 def pytest_configure():
     """The developer's own runtimes are none of the tests'."""
     os.environ["TORCHREPRO_RUNTIMES_DIR"] = f"{os.devnull}/runtimes"
+    spare_the_collector()
 
 
 def pytest_itemcollected(item):
@@ -102,7 +105,7 @@ def make_harness(tmp_path, migrated_file):
     from fastapi.testclient import TestClient
 
     from tests.service.harness import TOKEN, Harness
-    from torchrepro_server.api.app import create_app
+    from torchrepro_server.app import create_app
     from torchrepro_server.settings import Settings
     from torchrepro_server.store.schema import migrate
 

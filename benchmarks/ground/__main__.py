@@ -25,7 +25,7 @@ from benchmarks.cures import is_verified, job, keeps_its_graphs, patched_copy
 from benchmarks.ground.biting import Baseline, Setting
 from benchmarks.ground.broken import WHOLE, BrokenTorch
 from benchmarks.ground.mutants import FILES, Mutant, mutants
-from torchrepro_minify.remedies.code import first_line, statements_around
+from torchrepro_minify.remedies.code import statements_around
 
 SETTINGS = (
     Setting("cnn", "bf16-mixed"),
@@ -89,10 +89,12 @@ def _job(setting: Setting, python: Path, out: Path, given: argparse.Namespace) -
 
 
 def _names_it(cause: Result | None, mutant: Mutant) -> bool:
-    """Whether the cause is a function around the changed line."""
-    around = statements_around(ast.parse((WHOLE / mutant.file).read_text()), mutant.line)
-    functions = [node for node in around if isinstance(node, ast.FunctionDef)]
-    return bool(cause) and cause["file"] == mutant.file and cause["line"] in map(first_line, functions)
+    """Whether the cause and the changed line are in one function."""
+    if not cause or cause["file"] != mutant.file:
+        return False
+    tree = ast.parse((WHOLE / mutant.file).read_text())
+    ours, theirs = (statements_around(tree, line) for line in (cause["line"], mutant.line))
+    return any(isinstance(node, ast.FunctionDef) and node in theirs for node in ours)
 
 
 def _tried(setting: Setting, mutant: Mutant, broken: BrokenTorch, out: Path, given: argparse.Namespace) -> Result:

@@ -28,7 +28,9 @@ def recorded() -> Calls:
 
 
 def _step(calls: Calls) -> None:
-    for graph, inputs in calls.items():
+    for graph, given in calls.items():
+        # A cache's position would run past its end.
+        inputs = [own.clone() if getattr(own, "dtype", None) == torch.int64 else own for own in given]
         losses = [value.sum() for value in graph(*inputs) or () if getattr(value, "grad_fn", None)]
         if losses:
             torch.autograd.grad(losses, [own for own in inputs if getattr(own, "requires_grad", 0)], allow_unused=True)

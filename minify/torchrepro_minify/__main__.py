@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
+from torchrepro_minify.contract.collector import spare_the_collector
 from torchrepro_minify.contract.errors import BadInputError
 from torchrepro_minify.contract.events import Event
 from torchrepro_minify.contract.spec import STANDBY, JobSpec
@@ -32,6 +33,7 @@ def _run(spec: Path, interpreter_for: Callable[[JobSpec, Progress], Interpreter]
 
 
 def main() -> int:
+    spare_the_collector()
     if sys.argv[1] != STANDBY:
         return _run(Path(sys.argv[1]), new_interpreter)
     standby = Standby(*map(Path, sys.argv[2:]))

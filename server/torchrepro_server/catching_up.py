@@ -5,7 +5,7 @@ from sqlmodel import Session, col, select
 from torchrepro_server.recheck_jobs import jobs_for
 from torchrepro_server.settings import Settings
 from torchrepro_server.store import jobs, workers
-from torchrepro_server.store.bugs.tables import OPEN, Bug, BugResult
+from torchrepro_server.store.bug_tables import OPEN, Bug, BugResult
 from torchrepro_server.store.database import Database
 from torchrepro_server.store.tables import ENDED, Job
 

@@ -5,7 +5,7 @@ from types import FrameType
 
 import uvicorn
 
-from torchrepro_server.api.app import create_app
+from torchrepro_server.app import create_app
 from torchrepro_server.settings import Settings
 
 

@@ -4,8 +4,8 @@ from torchrepro_server import submission
 from torchrepro_server.recheck_jobs import jobs_for
 from torchrepro_server.service import Service
 from torchrepro_server.store import jobs, workers
+from torchrepro_server.store.bug_tables import Bug
 from torchrepro_server.store.bugs import edits
-from torchrepro_server.store.bugs.tables import Bug
 from torchrepro_server.store.tables import Job, Token
 
 

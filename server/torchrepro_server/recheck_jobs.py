@@ -6,7 +6,7 @@ import zipfile
 from torchrepro_minify.contract.options import JobOptions
 from torchrepro_server.settings import Settings
 from torchrepro_server.store import blobs
-from torchrepro_server.store.bugs.tables import Bug
+from torchrepro_server.store.bug_tables import Bug
 from torchrepro_server.store.database import Database
 from torchrepro_server.store.tables import Job
 

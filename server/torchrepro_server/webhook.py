@@ -9,7 +9,7 @@ from sqlmodel import col, select, update
 
 from torchrepro_minify.draft.text import one_line
 from torchrepro_server.settings import Settings
-from torchrepro_server.store.bugs.tables import Bug, BugEvent
+from torchrepro_server.store.bug_tables import Bug, BugEvent
 from torchrepro_server.store.database import Database, now
 
 log = logging.getLogger(__name__)

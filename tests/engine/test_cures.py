@@ -157,6 +157,23 @@ def test_a_change_that_cures_the_repro_and_not_the_script_is_listed_and_never_ad
     assert not (engine.out / "fix.patch").exists()
 
 
+def test_where_a_library_compiles_the_last_resort_is_a_stance(engine, tmp_path_factory):
+    library = tmp_path_factory.mktemp("site-packages")
+    body = "raise ValueError('no')"
+    (library / "trainer.py").write_text(
+        f"import torch\ndef b(g, i): {body}\ndef fit(f, x): torch.compile(f, backend=b)(x)\n"
+    )
+    source = "import torch\nimport trainer\n\ntrainer.fit(torch.nn.Tanh(), torch.ones(2))\n"
+    report = engine.run(
+        source,
+        explain=True,
+        known=KnownBug(is_explained=True, kinds=["stance aot_eager"]),
+        env={"PYTHONPATH": str(library)},
+    )
+    assert (report.cure.verified, report.cure.graphs.cured) == (True, 1)
+    assert report.workarounds[0].change == 'torch.compiler.set_stance(force_backend="aot_eager")'
+
+
 def test_graph_breaks_are_given_with_their_cost_and_the_costliest_first(engine):
     source = """
         import time

@@ -11,7 +11,7 @@ from pydantic import SecretStr
 from sqlmodel import select
 
 from tests.triage.team import Team
-from torchrepro_server.store.bugs.tables import BugEvent
+from torchrepro_server.store.bug_tables import BugEvent
 from torchrepro_server.webhook import announce
 
 

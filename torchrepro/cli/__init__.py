@@ -11,6 +11,7 @@ import typer
 
 from torchrepro.cli import bisect, bugs, capture, run, runtimes, service, submit, tokens
 from torchrepro.cli.flags import JobCommand
+from torchrepro_minify.contract.collector import spare_the_collector
 
 app = typer.Typer(
     help="Turn a script that misbehaves under torch.compile into a short, verified repro.",
@@ -48,4 +49,5 @@ app.add_typer(tokens.app, name="token", rich_help_panel="Running the service")
 
 
 def main() -> None:
+    spare_the_collector()
     app(prog_name="torchrepro")

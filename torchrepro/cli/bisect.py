@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from torchrepro.cli.flags import Network, NoIsolation, Writable
-from torchrepro.cli.terminal import FAILED, reporting_errors
+from torchrepro.terminal import FAILED, reporting_errors
 
 Version = Annotated[str | None, typer.Option(metavar="VERSION", help="A torch version among the runtimes.")]
 

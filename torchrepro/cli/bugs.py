@@ -10,7 +10,7 @@ import typer
 
 from torchrepro.cli.bug_output import print_bug, print_queue, print_result
 from torchrepro.cli.flags import Url
-from torchrepro.cli.terminal import BAD_INPUT, FAILED, fail, reporting_errors, say
+from torchrepro.terminal import BAD_INPUT, FAILED, fail, reporting_errors, say
 
 if TYPE_CHECKING:
     from torchrepro.client import Client

@@ -11,7 +11,7 @@ import typer
 
 from torchrepro.cli.flags import Input, Json, Network, NoIsolation, Python, Quiet, Writable, with_job_options
 from torchrepro.cli.run import foreground
-from torchrepro.cli.terminal import BAD_INPUT, fail, say
+from torchrepro.terminal import BAD_INPUT, fail, say
 
 if TYPE_CHECKING:
     from torchrepro_minify.contract.options import JobOptions

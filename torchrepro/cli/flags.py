@@ -15,7 +15,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from torchrepro.cli.terminal import reporting_errors
+from torchrepro.terminal import reporting_errors
 
 Input = Annotated[
     Path,

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from torchrepro.cli.terminal import fail, reporting_errors, say
+from torchrepro.terminal import fail, reporting_errors, say
 
 app = typer.Typer(help="Build and keep torch environments on this machine.", no_args_is_help=True)
 Name = Annotated[str, typer.Argument(metavar="NAME")]

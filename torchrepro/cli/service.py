@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from torchrepro.cli.terminal import BAD_INPUT, FAILED, fail, reporting_errors, say
+from torchrepro.terminal import BAD_INPUT, FAILED, fail, reporting_errors, say
 
 if TYPE_CHECKING:
     from torchrepro_server.settings import Settings

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from torchrepro.cli.flags import DEFAULT_OUT, Input, Json, Out, Quiet, Url, with_job_options
-from torchrepro.cli.terminal import fail, reporting_errors, say
+from torchrepro.terminal import fail, reporting_errors, say
 
 if TYPE_CHECKING:
     from torchrepro.cli.progress import Progress

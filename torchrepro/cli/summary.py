@@ -10,8 +10,8 @@ from rich.text import Text
 from torchrepro.cli import cure_rows
 from torchrepro.cli.cure_rows import Row
 from torchrepro.cli.progress import clock, fitted
-from torchrepro.cli.terminal import FAILED
 from torchrepro.result import Result
+from torchrepro.terminal import FAILED
 from torchrepro_minify.contract.report import Report, Repro
 from torchrepro_minify.contract.wording import with_flags
 from torchrepro_minify.draft.text import plural, visible

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from torchrepro.cli.service import Data, configured
-from torchrepro.cli.terminal import say
+from torchrepro.terminal import say
 
 if TYPE_CHECKING:
     from sqlmodel import Session

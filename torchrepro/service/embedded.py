@@ -12,8 +12,8 @@ from pathlib import Path
 import typer
 from pydantic import SecretStr
 
-from torchrepro.cli.terminal import say
 from torchrepro.service.processes import bind, require_sandbox, url_of
+from torchrepro.terminal import say
 from torchrepro_server.listening import HttpServer
 from torchrepro_server.settings import Settings
 from torchrepro_server.store import broker, schema, sign_in_codes, sweeps, tokens, workers

@@ -15,6 +15,7 @@ from datetime import timedelta
 from celery import signals
 from sqlalchemy.exc import SQLAlchemyError
 
+from torchrepro_minify.contract.collector import spare_the_collector
 from torchrepro_server import logs
 from torchrepro_server.periodic import Periodic
 from torchrepro_server.store import attempts, broker, workers
@@ -126,6 +127,7 @@ def _leave_with_supervisor() -> None:
 
 def main() -> None:
     """The supervisor writes the slot to standard input, and keeps that open for as long as it lives."""
+    spare_the_collector()
     slot: Slot = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_leave_with_supervisor, daemon=True).start()
     logs.configure(slot.settings)

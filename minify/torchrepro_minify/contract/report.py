@@ -218,7 +218,7 @@ class Cause(Part):
     file: str
     """Within the package."""
     line: int
-    """In torch, the function's first line. In a library, the guilty line."""
+    """The guilty line where that is known, and else the function's first."""
     function: str
     """The function's name."""
     evidence: str = ""
@@ -447,7 +447,7 @@ class Report(Part):
     cure: Cure | None = None
     """The patch, how it was checked and what it costs."""
     cause: Cause | None = None
-    """The guilty function in torch, or else `library`."""
+    """The guilty function in torch. Else, for a fault in tracing Python, `library`."""
     library: Cause | None = None
     """The guilty line, where that is a library's and `location` only leads to it."""
     faults: list[Fault] = []

@@ -9,7 +9,6 @@ from torchrepro_minify.runtime.observer import Observer
 from torchrepro_minify.runtime.watch import Limits
 from torchrepro_minify.symptoms.finding import Finding, captures_of
 
-OUT_OF_TIME = "The job was stopped, or its budget ran out, before a candidate showed the fault."
 _RERUN_SHARE = 0.25
 
 
@@ -21,7 +20,7 @@ class Opening:
     origin: str
 
 
-@dataclass(frozen=True)
+@dataclass
 class Case:
     """A capture has no script to observe, only its openings."""
 
@@ -32,10 +31,8 @@ class Case:
     openings: Callable[[], Iterator[Opening]]
     artifacts: dict[str, str]
     notes: list[str]
-
-    @property
-    def is_out_of_time(self) -> bool:
-        return OUT_OF_TIME in self.notes
+    is_out_of_time: bool = False
+    """The job was stopped, or its budget ran out, before a candidate showed the fault."""
 
     def with_later_inputs(self) -> Finding | None:
         """The inputs of a graph's first run are always kept. A fault in a later run may need that run's own."""

@@ -106,7 +106,7 @@ def with_repro(finding: Finding, outcome: Outcome, project: Project, interpreter
         update={
             "repro": repro,
             "library": library,
-            "cause": library,
+            "cause": library if reduced.failure.stage in ("dynamo", "export") else None,
             **finding.frontend.stage_fields(reduced.failure.stage),
             "blame": None if is_own_backend else report.blame,
             "fingerprint": reduced.failure.fingerprint(draft.ops),

@@ -74,6 +74,10 @@ def earlier_backends(clues: Clues) -> Iterator[Remedy]:
     first = stages.index(clues.stage) + 1 if clues.stage in stages else 0
     for backend in _TORCHS_BACKENDS[max(first, _TORCHS_BACKENDS.index(own) + 1 if own in _STAGES else 0) :]:
         yield from _argument(clues, "backend", backend, () if backend == "inductor" else ("mode", "options"))
+        if clues.project and compile_call(clues) is None:
+            text, screen = f'torch.compiler.set_stance(force_backend="{backend}")', Plan(overrides={"backend": backend})
+            does = f"Every `torch.compile` is made to use the backend `{backend}`, since a library makes the call."
+            yield Remedy((f"stance {backend}",), does, text, text, screen=screen, can_bring_faults=True)
 
 
 def dynamic_value(clues: Clues) -> Iterator[Remedy]:

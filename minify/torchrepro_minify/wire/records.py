@@ -356,8 +356,9 @@ class Drafted(Record):
     obstacles: list[Frame]
 
 
-PartKind = Literal["lowering", "eager kernel", "pass", "decomposition", "python kernel", "instruction"]
-"""An `eager kernel` is called by the generated code, and an `instruction` is one step of a generated kernel."""
+PartKind = Literal["lowering", "eager kernel", "pass", "decomposition", "python kernel", "instruction", "emitter"]
+"""An `eager kernel` is called by the generated code, an `instruction` is one step of a generated kernel, and an
+`emitter` a function that asks for one."""
 
 
 @dataclass(frozen=True)
@@ -370,6 +371,8 @@ class Used(Record):
     rank: int = 0
     backward: str = ""
     """The op that reads what this one saves for the backward pass."""
+    helpers: tuple[str, ...] = ()
+    """The functions that a lowering may call, the nearest first."""
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from sqlmodel import Session
 from torchrepro_minify.contract.report import Blame, Report, Result, Stage, Verdict
 from torchrepro_server.api.errors import Problem
 from torchrepro_server.settings import Device, RuntimeName
+from torchrepro_server.store.bug_tables import Action, Bug, State
 from torchrepro_server.store.bugs import family, fixes, history
-from torchrepro_server.store.bugs.tables import Action, Bug, State
 
 
 class _FromRow(BaseModel):

@@ -15,8 +15,8 @@ from torchrepro_server.api.errors import ApiError, Problem
 from torchrepro_server.api.models import JobView, Page, view_jobs
 from torchrepro_server.service import Service
 from torchrepro_server.store import blobs
+from torchrepro_server.store.bug_tables import Bug
 from torchrepro_server.store.bugs import edits, merging, queue
-from torchrepro_server.store.bugs.tables import Bug
 from torchrepro_server.store.previews import preview
 
 router = APIRouter(prefix="/bugs", tags=["bugs"])

@@ -19,7 +19,7 @@ from torchrepro_server.api.errors import ApiError
 from torchrepro_server.api.models import JobView, Page, RetryRequest, view_job, view_jobs
 from torchrepro_server.api.uploads import accept_upload, openapi_description
 from torchrepro_server.service import Service
-from torchrepro_server.store import jobs
+from torchrepro_server.store import jobs, removal
 from torchrepro_server.store.tables import ENDED, Job, Status, Task
 
 log = logging.getLogger(__name__)
@@ -152,7 +152,7 @@ def delete_job(service: ServiceDep, job_id: JobId) -> None:
     with service.database.write() as session:
         if (job := jobs.lock(session, job_id)) is None:
             raise no_such_job()
-        jobs.delete(session, job)
+        removal.delete(session, job)
     log.info("job=%s deleted", job_id)
 
 

@@ -15,8 +15,8 @@ from torchrepro_server.pages.drawings.plots import size_plot
 from torchrepro_server.pages.rendering import VisitorDep
 from torchrepro_server.service import Service
 from torchrepro_server.store import artifacts, events, further, jobs, workers
+from torchrepro_server.store.bug_tables import Bug
 from torchrepro_server.store.bugs import sightings
-from torchrepro_server.store.bugs.tables import Bug
 from torchrepro_server.store.database import now
 from torchrepro_server.store.previews import preview
 from torchrepro_server.store.tables import ENDED, Job, Status

@@ -25,8 +25,8 @@ from torchrepro_server.api.auth import Caller, csrf_token
 from torchrepro_server.pages import commands, formatting
 from torchrepro_server.pages.drawings import graph, plots
 from torchrepro_server.settings import describe_bytes
+from torchrepro_server.store.bug_tables import State
 from torchrepro_server.store.bugs.assignees import person
-from torchrepro_server.store.bugs.tables import State
 from torchrepro_server.store.tables import Status
 
 STATIC = Path(__file__).with_name("static")

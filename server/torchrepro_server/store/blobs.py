@@ -15,7 +15,7 @@ from sqlalchemy import exists
 from sqlalchemy.exc import SQLAlchemyError
 from sqlmodel import Session, col, delete, select, update
 
-from torchrepro_server.store.bugs.tables import Bug
+from torchrepro_server.store.bug_tables import Bug
 from torchrepro_server.store.database import Database, is_full, now, take_lock
 from torchrepro_server.store.tables import Artifact, Blob, Chunk, Job
 

@@ -4,8 +4,8 @@ from sqlmodel import Session
 
 from torchrepro_minify.contract.report import Report, RuntimeResult
 from torchrepro_minify.contract.spec import KnownBug
+from torchrepro_server.store.bug_tables import Bug
 from torchrepro_server.store.bugs import family, results, sightings
-from torchrepro_server.store.bugs.tables import Bug
 from torchrepro_server.store.tables import Job
 
 

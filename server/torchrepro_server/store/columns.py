@@ -1,6 +1,11 @@
-"""Column types that behave alike on SQLite and PostgreSQL."""
+"""Column types that behave alike on SQLite and PostgreSQL, and how to tell the two apart."""
 
 from sqlalchemy import Dialect, Text, TypeDecorator
+from sqlmodel import Session
+
+
+def is_sqlite(session: Session) -> bool:
+    return session.get_bind().dialect.name == "sqlite"
 
 
 class SafeText(TypeDecorator[str]):

@@ -12,6 +12,7 @@ from sqlalchemy.exc import OperationalError, SQLAlchemyError
 from sqlmodel import Session, select
 
 from torchrepro_server.settings import Settings
+from torchrepro_server.store.columns import is_sqlite
 from torchrepro_server.store.search import indexing
 from torchrepro_server.store.turns import Turns
 
@@ -82,10 +83,6 @@ def describe_failure(error: SQLAlchemyError) -> tuple[str, str]:
         return DISK_FULL
     detail = str(getattr(error, "orig", error)).partition("\n")[0]
     return f"The database cannot be used: {detail}", "Start it, or correct TORCHREPRO_DATABASE_URL."
-
-
-def is_sqlite(session: Session) -> bool:
-    return session.get_bind().dialect.name == "sqlite"
 
 
 def _sqlite(url: URL) -> Engine:

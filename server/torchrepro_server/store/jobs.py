@@ -1,4 +1,4 @@
-"""Jobs as their users see them: queued, listed, cancelled and deleted."""
+"""Jobs as their users see them: queued, listed and ended."""
 
 import re
 from dataclasses import dataclass
@@ -9,7 +9,6 @@ from sqlmodel import Session, col, select
 
 from torchrepro_minify.contract.errors import BadInputError
 from torchrepro_server.settings import Settings
-from torchrepro_server.store import bug_links
 from torchrepro_server.store.database import now, take_lock
 from torchrepro_server.store.search import matching
 from torchrepro_server.store.tables import ENDED, Job, Status, Task
@@ -110,14 +109,6 @@ def end(session: Session, job: Job, status: Status) -> None:
     job.finished_at = now(session)
     job.status = status
     job.lease_until = None
-
-
-def delete(session: Session, job: Job) -> None:
-    """With the jobs of its further faults, which hold its upload too."""
-    for own in [*session.exec(select(Job).where(Job.part_of == job.id).with_for_update()), job]:
-        bug_links.job_deleted(session, own)
-        session.flush()
-        session.delete(own)
 
 
 def _before(created_at: datetime, job_id: str) -> ColumnElement[bool]:

@@ -6,7 +6,7 @@ from datetime import timedelta
 from sqlmodel import col, select
 
 from torchrepro_server.settings import Settings
-from torchrepro_server.store import attempts, blobs, jobs, workers
+from torchrepro_server.store import attempts, blobs, removal, workers
 from torchrepro_server.store.database import Database, now
 from torchrepro_server.store.tables import ENDED, Job
 
@@ -37,11 +37,10 @@ def apply_retention(database: Database, settings: Settings) -> None:
             cutoff = now(session) - timedelta(days=settings.retention_days)
             # The test of `created_at` follows from that of `finished_at`, and is the one that has an index.
             old = select(Job).where(Job.created_at < cutoff, col(Job.finished_at) < cutoff, col(Job.status).in_(ENDED))
-            batch = session.exec(
-                old.where(col(Job.part_of).is_(None)).limit(10).with_for_update(skip_locked=True)
-            ).all()
+            own = old.where(col(Job.part_of).is_(None))  # The others go with the job that found them.
+            batch = session.exec(own.limit(10).with_for_update(skip_locked=True)).all()
             for job in batch:
-                jobs.delete(session, job)
+                removal.delete(session, job)
         for job in batch:
             log.info("job=%s removed after %g days", job.id, settings.retention_days)
         if not batch:

@@ -48,6 +48,12 @@ def _race(runs: Runs, weights: dict[int, float], one_thread: bool | None) -> lis
     return races if len(races) == len(weights) else []
 
 
+def _in_own_steps(run: Run) -> float | None:
+    """For a call that cannot be repeated, as one that fills a cache: the fastest of the script's own."""
+    weights, steady = _calls_per_step(run.lead, False), steady_calls(run.lead).values()
+    return round(1e3 * sum(weights[min(own)] * min(own.values()) for own in steady), 3) or None
+
+
 def step_times(fault: Finding, cured: Runs) -> StepTimes:
     """Each side is timed in turn with eager. The machine's load changes between the two runs, so eager scales them."""
 
@@ -58,7 +64,8 @@ def step_times(fault: Finding, cured: Runs) -> StepTimes:
     assert fault.runs
     weights = _calls_per_step(cured.compiled.lead, fault.setup.frontend == "compile")
     if not weights or not (after := _race(cured, weights, None)):
-        return StepTimes()
+        eager, compiled = (_in_own_steps(run) for run in (cured.eager, fault.runs.compiled))
+        return StepTimes(eager=eager, compiled=compiled, cured=_in_own_steps(cured.compiled))
     eager, with_the_patch = milliseconds(after)
     lets_steps_end = fault.report.verdict in ("accuracy", "recompile", "slow")
     before = (

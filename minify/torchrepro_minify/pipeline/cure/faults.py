@@ -13,7 +13,31 @@ from torchrepro_minify.pipeline.subject import Subject
 from torchrepro_minify.pipeline.suites import test_of
 from torchrepro_minify.remedies.patch import guarded
 from torchrepro_minify.remedies.remedy import Remedy
+from torchrepro_minify.runtime.places import torch_file
 from torchrepro_minify.symptoms.finding import Finding
+from torchrepro_minify.wire.records import Fatal
+
+_SLIPS = (
+    "TypeError",
+    "KeyError",
+    "IndexError",
+    "AttributeError",
+    "NameError",
+    "UnboundLocalError",
+    "ZeroDivisionError",
+)
+"""What Python itself raises. A line that calls into C++ gets that code's errors, which are none of these as a rule."""
+
+
+def _where_it_slips(subject: Subject) -> Cause | None:
+    """A `raise` or an `assert` only notices a fault. Any other line that raises is one."""
+    failing = subject.outcome.proof.failing
+    error = fatal.error if failing and (fatal := failing.first(Fatal)) and subject.report.blame == "torch" else None
+    frame = error.frames[-1] if error and error.frames and error.type in _SLIPS else None
+    if frame is None or (file := torch_file(frame.file)) is None or frame.text.startswith(("raise", "assert")):
+        return None
+    evidence = "The repro's error comes from this line, which does not mean to raise."
+    return Cause(package="torch", file=file, line=frame.line, function=frame.name, evidence=evidence)
 
 
 @dataclass(eq=False)
@@ -27,7 +51,8 @@ class Record:
 
     @property
     def cause(self) -> Cause | None:
-        return next((remedy.cause for remedy in self.remedies if remedy.cause), self.subject.report.library)
+        found = (remedy.cause for remedy in self.remedies if remedy.cause)
+        return next(found, None) or _where_it_slips(self.subject) or self.subject.report.cause
 
     def fault(self, number: int) -> Fault:
         told = self.subject.report.model_dump(include={"verdict", "summary", "location", "fingerprint"})

@@ -56,17 +56,29 @@ class Narrowing:
     def _result(self, some: Sequence[Switch]) -> Result:
         return self._subject.result(Plan(prelude=switches.remedy_of(some).prelude))
 
-    @cached_property
-    def _used(self) -> list[Used]:
-        records = [] if self._stage == "dynamo" else self._subject.run(Plan(task="survey")).all(Used)
+    def _survey(self, without: Sequence[Switch] = ()) -> list[Used]:
+        """Each part once, the likeliest first."""
+        records = self._subject.run(Plan(task="survey", prelude=switches.remedy_of(without).prelude)).all(Used)
         ranked = sorted(records, key=lambda record: record.rank)
         return list({(record.part, record.name): record for record in reversed(ranked)}.values())[::-1]
+
+    @cached_property
+    def _used(self) -> list[Used]:
+        return [] if self._stage == "dynamo" else self._survey()
 
     def _groups(self) -> Iterator[tuple[str, list[Switch]]]:
         for part, plural in _LATEST_FIRST.items():
             if self._stage == "inductor" or part == "python kernel":
                 yield plural, [switches.of_part(used) for used in self._used if used.part == part]
         yield "settings", switches.settings(self._stage, self._subject.case.interpreter.facts.defaults)
+
+    def _with_those_behind(self, group: list[Switch]) -> list[Switch]:
+        """A crash ends the survey, so the same fault may wait in a part that it never got to."""
+        if group[0].used is None or self._subject.report.verdict != "crash" or self._result(group) != "fails":
+            return group
+        known = {switch.name for switch in group}
+        more = [used for used in self._survey(group) if used.part == group[0].kind and used.name not in known]
+        return self._with_those_behind([*group, *map(switches.of_part, more)]) if more else group
 
     def _in_kernels(self, used: Used) -> Frame | None:
         """A lowering that many ops share only names an instruction, and vector code is not the lowering's at all."""
@@ -84,7 +96,9 @@ class Narrowing:
         if len({used.code for used in parts}) != 1:
             return None
         used = parts[0]
-        code = (self._in_kernels(used) if used.part == "lowering" else None) or used.code
+        emitters = {own.name: own.code for own in self._used if own.part == "emitter"}
+        helper = next((emitters[name] for name in used.helpers if name in emitters), None)
+        code = (self._in_kernels(used) if used.part == "lowering" else None) or helper or used.code
         if code is None or (file := torch_file(code.file)) is None:
             return None
         evidence = f"The repro passes without the {used.part} `{used.name}`, which runs this function."
@@ -103,8 +117,9 @@ class Narrowing:
             yield from self._remedies(found)
 
     def remedies(self) -> Iterator[Remedy]:
-        for name, group in (item for item in self._groups() if item[1]):
+        for name, seen in (item for item in self._groups() if item[1]):
             self._subject.say(f"Taking {name} away from the repro.")
+            group = self._with_those_behind(seen)
             if found := fewest(group, self._result):
                 yield from self._remedies(found)
             else:

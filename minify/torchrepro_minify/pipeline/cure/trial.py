@@ -127,7 +127,7 @@ class Examiner:
         """What an edit costs in speed is reported with it, and is no further fault."""
         self._raise_if_late()
         runs, is_slow = self._runs(patch, patient), fault.report.verdict == "slow"
-        has_edits = any(remedy.edits or remedy.mark for remedy in patch.remedies)
+        has_edits = any(remedy.edits or remedy.mark or remedy.can_bring_faults for remedy in patch.remedies)
         symptoms = [symptom for symptom in SYMPTOMS if symptom.name != "slow" or is_slow or not has_edits]
         found = verdict.examined(runs, symptoms)
         self._raise_if_late()

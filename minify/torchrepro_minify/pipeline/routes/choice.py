@@ -8,7 +8,7 @@ from functools import partial
 from torchrepro_minify.candidates.constants.finding import Constant, Inventory, Replacements
 from torchrepro_minify.candidates.constants.inventing import stand_ins
 from torchrepro_minify.candidates.text import comment, formatted
-from torchrepro_minify.pipeline.case import OUT_OF_TIME, Case
+from torchrepro_minify.pipeline.case import Case
 from torchrepro_minify.pipeline.routes import graph, minifier, source
 from torchrepro_minify.pipeline.routes.reduced import Draft, Reduced
 from torchrepro_minify.pipeline.routes.shedding import Kept, accepted_of, requoted
@@ -166,7 +166,8 @@ def _by_any_route(case: Case, interpreter: Interpreter, variables: Variables, wo
         try:
             outcome = _by_route(name, case, Prober(interpreter, case.finding.frontend.control), variables, words)
         except OutOfTimeError:
-            case.notes.append(OUT_OF_TIME)
+            case.is_out_of_time = True
+            case.notes.append("The job was stopped, or its budget ran out, before a candidate showed the fault.")
             break
         if outcome and outcome.proof.verified:
             return outcome

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from .graphs import leaves
 
@@ -25,6 +25,11 @@ class Intercept(TorchDispatchMode):  # type: ignore[misc]
             self.before_higher_order(op)
             return op(*args, **(kwargs or {}))
         return self.handler(op, args, kwargs or {})
+
+
+def unobserved() -> Any:
+    """A context in which no mode has a say."""
+    return _disable_current_modes()
 
 
 def is_view(op: Any) -> bool:

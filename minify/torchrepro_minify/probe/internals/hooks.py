@@ -1,5 +1,6 @@
 """The places where the probe watches the compiler."""
 
+import dataclasses
 import functools
 import sys
 from collections.abc import Callable
@@ -134,6 +135,19 @@ def watch_frames(listener: Listener) -> None:
     convert_frame.exceeds_recompile_limit = exceeds
 
 
+def _wrap_forced_backends() -> None:
+    """A backend that a stance forces is otherwise called bare, where no listener would see its graphs."""
+    real = torch._dynamo.decorators._set_stance
+
+    @functools.wraps(real)
+    def set_stance(stance: Any) -> Any:
+        if isinstance(stance.backend, str):
+            stance = dataclasses.replace(stance, backend=torch._TorchCompileWrapper(stance.backend, None, None, None))
+        return real(stance)
+
+    torch._dynamo.decorators._set_stance = set_stance
+
+
 def watch_graphs(listener: Listener) -> None:
     from torch._inductor.codecache import PyCodeCache
 
@@ -147,6 +161,7 @@ def watch_graphs(listener: Listener) -> None:
 
     watch(torch._TorchCompileInductorWrapper)
     watch(torch._TorchCompileWrapper)
+    _wrap_forced_backends()
     real_load = PyCodeCache.load_by_key_path
 
     def load(*args: Any, **kwargs: Any) -> Any:

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch._inductor import graph, lowering, pattern_matcher
 from torch._inductor.codegen.common import CSEProxy
-from torch._inductor.virtualized import V
+from torch._inductor.virtualized import OpsWrapper, V
 from torch.fx.experimental import proxy_tensor
 from torch.fx.passes.graph_transform_observer import GraphTransformObserver
 
@@ -111,6 +111,44 @@ def _watch_decompositions(note: Note) -> None:
                 op._dispatch_cache.clear()
 
 
+def _among_the_lowerings(name: str) -> CodeType | None:
+    return _code_of(function) if inspect.isfunction(function := vars(lowering).get(name)) else None
+
+
+def _helpers_of(code: CodeType | None) -> tuple[str, ...]:
+    """The functions of the lowerings' module that it names, and those that they name."""
+    codes, names = [code] if code else [], dict.fromkeys([code.co_name] if code else [])
+    for own in codes:
+        codes += [part for part in own.co_consts if isinstance(part, CodeType)]
+        for name in (name for name in own.co_names if name not in names):
+            if (helper := _among_the_lowerings(name)) and helper.co_filename == own.co_filename:
+                names[name] = None
+                codes.append(helper)
+    return tuple(names)
+
+
+def _watch_emitters(note: Note) -> None:
+    """A lowering only builds closures. The function that one of them stands in is what says how to compute."""
+    real_emit, real_index = OpsWrapper._default, OpsWrapper.indirect_indexing
+
+    def note_the_caller(depth: int) -> None:
+        caller = sys._getframe(depth + 1).f_code
+        function = getattr(caller, "co_qualname", caller.co_name).partition(".")[0]
+        if code := _among_the_lowerings(function):
+            note(Used("emitter", function, _place(code)))
+
+    def emit(wrapper: Any, name: str, *args: Any) -> Any:
+        if name != "to_dtype":
+            note_the_caller(2)
+        return real_emit(wrapper, name, *args)
+
+    def index(*args: Any, **kwargs: Any) -> Any:
+        note_the_caller(1)
+        return real_index(*args, **kwargs)
+
+    OpsWrapper._default, OpsWrapper.indirect_indexing = emit, staticmethod(index)
+
+
 def _watch_lowerings(note: Note) -> None:
     real_lower, real_emit = graph.GraphLowering.call_function, CSEProxy._default
 
@@ -120,7 +158,8 @@ def _watch_lowerings(note: Note) -> None:
             if function is None or op in lowering.fallbacks:
                 note(Used("eager kernel", str(op), None, _commonness(op)))
             else:
-                note(Used("lowering", str(op), _place(_code_of(function)), _commonness(op)))
+                code = _code_of(function)
+                note(Used("lowering", str(op), _place(code), _commonness(op), helpers=_helpers_of(code)))
         return real_lower(owner, op, *args)
 
     def emit(proxy: Any, name: str, *args: Any) -> Any:
@@ -175,4 +214,5 @@ def _watch_passes(note: Note) -> None:
 def watch(note: Note) -> None:
     _watch_decompositions(note)
     _watch_lowerings(note)
+    _watch_emitters(note)
     _watch_passes(note)

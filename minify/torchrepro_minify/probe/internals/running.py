@@ -36,6 +36,10 @@ def arguments_of(compiling: "functools.partial[Any]") -> dict[str, Any]:
     }
 
 
+def leaves_draws_to_eager(arguments: dict[str, Any]) -> bool:
+    return bool((arguments.get("options") or {}).get("fallback_random", torch._inductor.config.fallback_random))
+
+
 def uses_cuda_graphs(arguments: dict[str, Any]) -> bool:
     default = torch._inductor.config.triton.cudagraphs
     return bool(

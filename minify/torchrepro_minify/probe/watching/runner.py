@@ -118,7 +118,7 @@ class Runner:
         twin = self.twin
         if twin.obstacle:
             session.leave_out(f"a graph of `{twin.function}` that {twin.obstacle}")
-        if twin.is_random and not twin.obstacle:
+        if twin.is_random and not (twin.obstacle or twin.can_draw_alike):
             session.leave_out(f"errors in `{twin.function}` that are smaller than its random numbers' own effect")
 
     def _after(self, session: Session, visit: Visit | None, args: Sequence[Any], outputs: Any) -> None:
@@ -227,6 +227,7 @@ class Runner:
                 session.counts["gradients"] += bool(visit.differentiated)
                 session.counts["compared graphs"] += not self._was_compared
                 visit.was_compared = self._was_compared = True
+                self._own_up(session)
                 return found
         except CompiledError:
             session.leave_out(f"a run of `{self.twin.function}` whose check raised an error")

@@ -14,8 +14,9 @@ from ...wire.differences import Difference
 from ..internals import collectives, devices, graphs, running
 from ..internals.effects import effects_of
 from ..internals.hooks import Function
+from ..numerics.alike import Alike
 from ..numerics.clones import clone_arguments
-from ..numerics.compare import CompiledError, EagerError, Explained, compare
+from ..numerics.compare import CompiledError, EagerError, Explained, Mismatch, compare
 from ..numerics.sides import Call, random_state
 from ..numerics.streams import Declined, PrivateStreams, Streams
 from ..printing.capture import Capture, ambient_contexts
@@ -86,6 +87,11 @@ class Twin:
         self.stack = graphs.node_stack(calls[-1]) if calls else []
         self.is_random = graphs.draws_random_numbers(module)
         self._effects = effects = effects_of(module)
+        self.can_draw_alike = self.is_random and not effects.draws_in_a_body
+        """Eager is given the compiled code's random numbers, until a check finds that they are others."""
+        self._is_inductor = arguments.get("backend", "inductor") == "inductor" and not running.leaves_draws_to_eager(
+            arguments
+        )
         self.is_foreign = bool(effects.foreign)
         self._passed, self._written = len(inputs), effects.at_risk
         is_replayed = running.uses_cuda_graphs(arguments) and any(getattr(v, "is_cuda", False) for v in inputs)
@@ -218,6 +224,17 @@ class Twin:
 
         return _giving_way(run)
 
+    def _mismatches(self, call: Call, compiled: Function) -> list[Mismatch]:
+        """Those that other random numbers do not explain."""
+        if self.can_draw_alike:
+            (alike := Alike(self._eager, call, self._is_inductor)).count_seeds()
+            found = compare(call, alike, compiled, explained=self._explained).mismatches
+            if not any(item.difference.may_be_random for item in found) or alike.is_so(compiled):
+                return found
+            self.can_draw_alike = False
+        found = compare(call, self._eager, compiled, draws_alike=False, explained=self._explained).mismatches
+        return [item for item in found if not item.difference.may_be_random]
+
     def difference(self, visit: Visit, real: tuple[Sequence[Any], Any] | None = None) -> Difference | None:
         """`real` are the arguments and outputs of the run that has just ended, for a graph that `runs_once`."""
         assert (real is not None) == bool(self.runs_once)
@@ -225,12 +242,12 @@ class Twin:
         with self._call(visit) as call:
             call.distrusted = compiled if real is None and self._input_bytes <= _EVER_COPIED else None
             try:
-                found = compare(call, self._eager, compiled, draws_alike=False, explained=self._explained)
+                mismatches = self._mismatches(call, compiled)
             except EagerError as error:
                 if visit.differentiated or isinstance(error.__cause__, NotImplementedError | torch.OutOfMemoryError):
                     raise
                 raise CompiledError from error
-        differences = (item.difference for item in found.mismatches if not item.difference.may_be_random)
+        differences = (replace(item.difference, may_be_random=False) for item in mismatches)
         # Another thread may draw at any time, and a compiler may drop a draw that nothing uses.
         telling = (
             item for item in differences if item.aspect != "state" and (real is None or item.aspect in _OF_NUMBERS)

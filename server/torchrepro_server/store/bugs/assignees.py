@@ -4,7 +4,7 @@ import unicodedata
 
 from sqlmodel import Session, col, select
 
-from torchrepro_server.store.bugs.tables import Bug
+from torchrepro_server.store.bug_tables import Bug
 
 
 def person(name: str) -> str:

@@ -8,8 +8,8 @@ from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, delete, select
 
 from torchrepro_minify.contract.errors import BadInputError
+from torchrepro_server.store.bug_tables import Bug, State
 from torchrepro_server.store.bugs import assignees, family, history
-from torchrepro_server.store.bugs.tables import Bug, State
 from torchrepro_server.store.jobs import ConflictError
 from torchrepro_server.store.tables import Job
 

@@ -7,7 +7,7 @@ from sqlmodel import Session, col, select
 from sqlmodel.sql.expression import SelectOfScalar
 
 from torchrepro_minify.contract.versions import version
-from torchrepro_server.store.bugs.tables import Bug, BugResult, Sighting
+from torchrepro_server.store.bug_tables import Bug, BugResult, Sighting
 from torchrepro_server.store.database import take_lock
 from torchrepro_server.store.tables import Job
 

@@ -8,8 +8,8 @@ from sqlalchemy import Connection
 from sqlmodel import Session, col, select
 
 from torchrepro_minify.contract.versions import OLDEST, version
+from torchrepro_server.store.bug_tables import Bug, BugResult
 from torchrepro_server.store.bugs import family, history
-from torchrepro_server.store.bugs.tables import Bug, BugResult
 
 MOST_PASSES = 30
 _BY_LUCK = 0.05

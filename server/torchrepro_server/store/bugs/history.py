@@ -2,7 +2,7 @@
 
 from sqlmodel import Session, col, select
 
-from torchrepro_server.store.bugs.tables import Action, Bug, BugEvent
+from torchrepro_server.store.bug_tables import Action, Bug, BugEvent
 from torchrepro_server.store.database import now
 
 ANNOUNCED: frozenset[Action] = frozenset({"opened", "regressed"})

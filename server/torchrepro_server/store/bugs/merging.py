@@ -3,9 +3,9 @@
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, select, update
 
+from torchrepro_server.store.bug_tables import Bug, Sighting
 from torchrepro_server.store.bugs import family, fixes, history
 from torchrepro_server.store.bugs.edits import find, find_unmerged
-from torchrepro_server.store.bugs.tables import Bug, Sighting
 from torchrepro_server.store.jobs import ConflictError
 from torchrepro_server.store.tables import Job
 

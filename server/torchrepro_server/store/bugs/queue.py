@@ -10,8 +10,8 @@ from sqlmodel import Session, col, select
 
 from torchrepro_minify.contract.errors import BadInputError
 from torchrepro_minify.contract.report import Stage, Verdict
+from torchrepro_server.store.bug_tables import Bug, State
 from torchrepro_server.store.bugs import assignees
-from torchrepro_server.store.bugs.tables import Bug, State
 from torchrepro_server.store.jobs import EPOCH, MICROSECOND
 from torchrepro_server.store.search import matching
 from torchrepro_server.store.search.words import terms

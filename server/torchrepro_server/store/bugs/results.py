@@ -5,8 +5,8 @@ from sqlmodel import Session
 from torchrepro_minify.contract.report import RuntimeResult
 from torchrepro_minify.draft.body import RESULTS
 from torchrepro_minify.draft.text import one_line
+from torchrepro_server.store.bug_tables import Bug, BugResult
 from torchrepro_server.store.bugs import fixes, history
-from torchrepro_server.store.bugs.tables import Bug, BugResult
 from torchrepro_server.store.database import now
 from torchrepro_server.store.tables import Job
 

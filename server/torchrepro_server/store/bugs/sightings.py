@@ -9,8 +9,8 @@ from torchrepro_minify.draft import issue_title
 from torchrepro_minify.draft.fields import may_quote_the_upload
 from torchrepro_minify.draft.workarounds import for_any_script
 from torchrepro_server.store import artifacts, blob_text
+from torchrepro_server.store.bug_tables import Bug, Sighting
 from torchrepro_server.store.bugs import family, history, results
-from torchrepro_server.store.bugs.tables import Bug, Sighting
 from torchrepro_server.store.database import now
 from torchrepro_server.store.tables import Job
 

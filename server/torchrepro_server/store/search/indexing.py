@@ -7,7 +7,7 @@ from sqlalchemy.orm.attributes import get_history
 from sqlmodel import Session, col
 
 from torchrepro_server.store import blob_text
-from torchrepro_server.store.bugs.tables import Bug
+from torchrepro_server.store.bug_tables import Bug
 from torchrepro_server.store.search.tables import BugText, JobText
 from torchrepro_server.store.search.words import searchable
 from torchrepro_server.store.tables import Artifact, Job

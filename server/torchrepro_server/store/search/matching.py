@@ -7,8 +7,8 @@ from typing import Any
 from sqlalchemy import ColumnElement, and_, column, exists, func, or_, select, table
 from sqlmodel import Session, col
 
-from torchrepro_server.store.bugs.tables import Bug
-from torchrepro_server.store.database import is_sqlite
+from torchrepro_server.store.bug_tables import Bug
+from torchrepro_server.store.columns import is_sqlite
 from torchrepro_server.store.search.tables import BugText, JobText
 from torchrepro_server.store.search.words import terms
 from torchrepro_server.store.tables import Job

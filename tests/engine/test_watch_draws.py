@@ -1,0 +1,56 @@
+"""The watch on graphs that draw random numbers."""
+
+import pytest
+
+from tests.engine.scripts import replacing
+from tests.engine.watching import watched
+
+__all__ = ["watched"]
+
+BLIND = "smaller than its random numbers' own effect"
+TRAINS = """
+def fn(x):
+    return torch.erf(torch.nn.functional.dropout(x, 0.3)) * torch.rand_like(x)
+
+torch.compile(fn, backend=backend)(torch.randn(40, 30, requires_grad=True)).sum().backward()
+"""
+DRAWS_AGAIN = """
+def backend(graph, inputs):
+    for node in graph.graph.nodes:
+        if node.target == torch.rand_like:
+            node.target = lambda x: torch.rand_like(x).flip(0)
+    graph.recompile()
+    return graph.forward
+"""
+
+
+def test_an_error_of_a_thousandth_shows_under_dropout(engine, watched):
+    output = watched(replacing("torch.erf", "return args[0].erf() * 1.001"), TRAINS)
+    assert (len(engine.captures()), BLIND in output) == (1, False)
+
+
+def test_a_compiler_that_makes_one_draw_otherwise_raises_no_alarm_and_the_account_says_so(engine, watched):
+    output = watched(DRAWS_AGAIN, TRAINS)
+    assert (engine.captures(), BLIND in output) == ([], True)
+
+
+@pytest.mark.usefixtures("compiler", "torch_with_these_bugs")
+def test_eager_gets_inductors_own_numbers_and_a_wrong_value_under_them_is_captured(engine, watched):
+    engine.interpreter.warm("inductor")
+    output = watched("""
+        import torch.nn.functional as F
+
+        @torch.compile
+        def sound(x):
+            noisy = F.dropout(x.T, 0.2) + torch.randn_like(x.T) * torch.rand(x.shape[0])
+            return F.scaled_dot_product_attention(noisy[None], noisy[None], noisy[None], dropout_p=0.1)
+
+        @torch.compile
+        def snap(x, grid):
+            return F.dropout(x.clamp(-0.5, 0.5) // grid, 0.1)
+
+        sound(torch.randn(24, 40) / 4)
+        print("sound:", len(watch.captures))
+        snap(torch.randn(64, 64), torch.tensor(0.1))
+    """)
+    assert ("sound: 0" in output, len(engine.captures()), BLIND in output) == (True, 1, False), output
