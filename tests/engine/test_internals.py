@@ -1,7 +1,10 @@
 """The private torch names that the probe relies on, so that a release which moves one is named here."""
 
+import os
+
 import pytest
 
+from torchrepro_minify.runtime import users_kernels
 from torchrepro_minify.runtime.watch import Limits
 from torchrepro_minify.wire.plan import Plan
 
@@ -36,7 +39,16 @@ torch._dynamo.eval_frame:_stance.stance
 torch._dynamo.eval_frame:innermost_fn
 torch._dynamo.eval_frame:skip_code
 torch._dynamo.exc:RestartAnalysis
+torch._dynamo.decorators:_set_stance
+torch._inductor.async_compile:AsyncCompile.cpp_pybinding
+torch._inductor.codecache:CppPythonBindingsCodeCache.load_pybinding_async
 torch._inductor.codecache:PyCodeCache.load_by_key_path
+torch._inductor.codegen.common:CSEProxy._default
+torch._inductor.decomposition:fast_random_decomps.cache_clear
+torch._inductor.lowering:make_fallback
+torch._inductor.virtualized:OpsWrapper._default
+torch.fx.experimental.proxy_tensor:maybe_handle_decomp
+torch.fx.passes.graph_transform_observer:GraphTransformObserver.apply_graph_pass
 torch._inductor.compiler_bisector:CompilerBisector.in_process_cache
 torch._inductor.config:_config
 torch._inductor.cpp_builder:CppBuilder.get_target_file_path
@@ -79,3 +91,28 @@ print("built", sum(built), "graph cache hits", counters["inductor"]["fxgraph_cac
     first, second = (engine.interpreter.run(Plan(), Limits(300), text).output for _ in range(2))
     assert "built 1 graph cache hits 0" in first
     assert "built 0 graph cache hits 0" in second
+
+
+def test_the_kernels_of_a_graph_are_built_together_and_each_is_still_its_own(engine, compiler):
+    text = """
+import pathlib, os, torch
+
+x = torch.arange(36.0).view(6, 6) / 43
+fn = lambda x: ((x.sin() @ x).cos() @ x) * 3
+torch.testing.assert_close(torch.compile(fn)(x), fn(x))
+libraries = list(pathlib.Path(os.environ["TORCHINDUCTOR_CACHE_DIR"]).glob("*/*.main.so"))
+print(len(libraries), "kernels in", len({path.read_bytes() for path in libraries}))
+"""
+    engine._start("", {})
+    engine.interpreter.warm("inductor")
+    assert "3 kernels in 1" in engine.interpreter.run(Plan(), Limits(300), text).output
+
+
+def test_only_the_users_finished_kernels_are_copied(tmp_path):
+    (tmp_path / "cache" / "ab").mkdir(parents=True)
+    for name, data in {"cab1.main.so": b"whole", "cab2.main.so": b"", "cab3.main.so": b"half", "cab1.py": b"x"}.items():
+        (path := tmp_path / "cache" / "ab" / name).write_bytes(data)
+        os.utime(path, None if data == b"half" else (0, 0))
+    (built := tmp_path / "built").mkdir()
+    users_kernels.copy_newest([tmp_path / "cache", tmp_path / "absent"], built)
+    assert [(path.name, path.stat().st_nlink) for path in built.iterdir()] == [("cab1.main.so", 1)]

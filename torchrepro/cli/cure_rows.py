@@ -69,7 +69,7 @@ def fault_rows(report: Report) -> list[Row]:
 def break_rows(report: Report) -> list[Row]:
     """Advice on speed, for a script with no fault."""
     lines = [
-        ": ".join(filter(None, [own.location and place(own.location), own.reason]))
+        (f"{place(own.location)}: {own.reason}" if own.location else own.reason)
         + ("" if own.ms is None else f" ({milliseconds(own.ms)} a call outside any graph)")
         for own in report.graph_breaks
     ]

@@ -56,15 +56,15 @@ class Narrowing:
     def _result(self, some: Sequence[Switch]) -> Result:
         return self._subject.result(Plan(prelude=switches.remedy_of(some).prelude))
 
-    def _survey(self, without: Sequence[Switch] = ()) -> list[Used]:
+    def _parts(self, without: Sequence[Switch] = ()) -> list[Used]:
         """Each part once, the likeliest first."""
-        records = self._subject.run(Plan(task="survey", prelude=switches.remedy_of(without).prelude)).all(Used)
+        records = self._subject.run(Plan(task="parts", prelude=switches.remedy_of(without).prelude)).all(Used)
         ranked = sorted(records, key=lambda record: record.rank)
         return list({(record.part, record.name): record for record in reversed(ranked)}.values())[::-1]
 
     @cached_property
     def _used(self) -> list[Used]:
-        return [] if self._stage == "dynamo" else self._survey()
+        return [] if self._stage == "dynamo" else self._parts()
 
     def _groups(self) -> Iterator[tuple[str, list[Switch]]]:
         for part, plural in _LATEST_FIRST.items():
@@ -73,11 +73,11 @@ class Narrowing:
         yield "settings", switches.settings(self._stage, self._subject.case.interpreter.facts.defaults)
 
     def _with_those_behind(self, group: list[Switch]) -> list[Switch]:
-        """A crash ends the survey, so the same fault may wait in a part that it never got to."""
+        """A crash ends the listing, so the same fault may wait in a part that it never got to."""
         if group[0].used is None or self._subject.report.verdict != "crash" or self._result(group) != "fails":
             return group
         known = {switch.name for switch in group}
-        more = [used for used in self._survey(group) if used.part == group[0].kind and used.name not in known]
+        more = [used for used in self._parts(group) if used.part == group[0].kind and used.name not in known]
         return self._with_those_behind([*group, *map(switches.of_part, more)]) if more else group
 
     def _in_kernels(self, used: Used) -> Frame | None:

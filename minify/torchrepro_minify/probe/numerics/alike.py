@@ -111,9 +111,9 @@ def _is_unrelated(actual: Results, expected: Results, redrawn: Results) -> bool:
     """Whether the gap has no part in the direction in which a redraw moves eager."""
     shares, has_moved = [], False
     for key, value in expected.items():
-        sides = (value, actual.get(key), redrawn.get(key))
+        sides: list[Any] = [value, actual.get(key), redrawn.get(key)]
         if all(torch.is_tensor(side) and side.shape == value.shape and not side.is_complex() for side in sides):
-            gap, move = ((side.double() - value.double()).nan_to_num(0, 0, 0) for side in sides[1:])  # type: ignore[union-attr]
+            gap, move = ((side.double() - value.double()).nan_to_num(0, 0, 0) for side in sides[1:])
             length = float(move.square().sum())
             has_moved |= length > 0
             if length**2 > _FEWEST_MOVED * float(move.pow(4).sum()):

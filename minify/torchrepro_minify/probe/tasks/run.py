@@ -22,7 +22,7 @@ TASKS = {
     "installed": (".environment", "find_installed"),
     "versions": (".environment", "collect_versions"),
     "bisect": (".bisecting", "bisect"),
-    "survey": (".surveying", "survey"),
+    "parts": (".listing", "list_parts"),
     "trace": (".tracing", "trace"),
     "draft": (".drafting", "draft"),
     "replay": (".replaying", "replay_dump"),

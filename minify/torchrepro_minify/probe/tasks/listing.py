@@ -8,6 +8,6 @@ from ..journal import Journal
 from ..launch.script import run_script
 
 
-def survey(plan: Plan) -> None:
+def list_parts(plan: Plan) -> None:
     parts.watch(functools.cache(Journal(plan.folder).write))
     run_script(plan)
