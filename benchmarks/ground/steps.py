@@ -30,7 +30,8 @@ def recorded() -> Calls:
 def _step(calls: Calls) -> None:
     for graph, given in calls.items():
         # A cache's position would run past its end.
-        inputs = [own.clone() if getattr(own, "dtype", None) == torch.int64 else own for own in given]
+        is_a_count = [torch.is_tensor(own) and own.dtype == torch.int64 and own.is_contiguous() for own in given]
+        inputs = [own.clone() if counts else own for own, counts in zip(given, is_a_count, strict=True)]
         losses = [value.sum() for value in graph(*inputs) or () if getattr(value, "grad_fn", None)]
         if losses:
             torch.autograd.grad(losses, [own for own in inputs if getattr(own, "requires_grad", 0)], allow_unused=True)

@@ -14,7 +14,7 @@ from torchrepro_minify.remedies.code import Code, code_of, end_of, first_line, s
 from torchrepro_minify.remedies.remedy import Edit, Remedy
 from torchrepro_minify.runtime.places import Line
 
-_WIDTH = 100
+_WIDTH = 88
 
 
 def guarded(remedy: Remedy, torch: str) -> str:

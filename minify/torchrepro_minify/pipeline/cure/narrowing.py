@@ -83,7 +83,8 @@ class Narrowing:
     def _in_kernels(self, used: Used) -> Frame | None:
         """A lowering that many ops share only names an instruction, and vector code is not the lowering's at all."""
         instructions = [own for own in self._used if own.part == "instruction" and own.name not in _PLUMBING]
-        named = [own for own in instructions if own.name == used.name.split(".")[1]] or instructions
+        is_alone = sum(own.part == "lowering" for own in self._used) == 1
+        named = [own for own in instructions if own.name == used.name.split(".")[1]] or instructions * is_alone
         if len(named) != 1 or not used.code:
             return None
         settings = switches.settings("inductor", self._subject.case.interpreter.facts.defaults)

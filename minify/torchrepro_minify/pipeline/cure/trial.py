@@ -99,10 +99,16 @@ class Examiner:
             self._in_eager[last_call] = self._unpatched.again("eager", last_call=last_call)
         return self._in_eager[last_call]
 
-    def _changed_meaning(self, runs: Runs, last_call: int | None, patched: Run) -> str:
+    def _changed_meaning(self, runs: Runs, fault: Finding, last_call: int | None, patched: Run) -> str:
         """How the patched script departs from the original, with compilation off in both."""
         original, line_of = self._eager(last_call), _written_line(self._observer.project)
-        if "time" not in (original.ending, patched.ending) and _ending(original) != _ending(patched):
+        # Nothing switches export off, so a step that fails ends the original in eager too.
+        gets_further = fault.frontend.has_steps and original.calls <= fault.call and not patched.failed
+        if (
+            not gets_further
+            and "time" not in (original.ending, patched.ending)
+            and _ending(original) != _ending(patched)
+        ):
             error = next((f": it raises {record.error.type}" for record in patched.all(Fatal)), "")
             return f"In eager, the script then ends otherwise{error}."
         every = Story(original, line_of).gaps(Story(patched, _written_line(runs.project)))
@@ -116,7 +122,7 @@ class Examiner:
     def objection_in_eager(self, patch: Patch, fault: Finding) -> str:
         """Up to the fault. It compiles nothing, so it is the quick way to reject an edit."""
         runs, last_call = self._runs(patch, patient=False), max(1, fault.call)
-        return self._changed_meaning(runs, last_call, runs.again("eager", last_call=last_call))
+        return self._changed_meaning(runs, fault, last_call, runs.again("eager", last_call=last_call))
 
     def _raise_if_late(self) -> None:
         """A trial that the budget cut short proves nothing."""
@@ -155,4 +161,4 @@ class Examiner:
             return "The script then fails when it is compiled, and only then."
         if still := set(test_of(fault)) & set(failed_tests(compiled)) - set(failed_tests(runs.eager)):
             return f"{still.pop()} still fails."
-        return self._changed_meaning(runs, runs.last_call, runs.eager)
+        return self._changed_meaning(runs, fault, runs.last_call, runs.eager)
