@@ -147,7 +147,7 @@ def _minify(
 ) -> Report:
     """`script` runs what a cure is to patch."""
     finding, progress = case.finding, case.interpreter.progress
-    progress.log(finding.report.summary)
+    publisher.announce(_as_diagnosed(case) if finding.failure else finding.report)
     progress.reserved = min(_CURE_OBSERVATIONS * progress.seconds, _CURE_SHARE * progress.left) * spec.options.explain
     outcome = reproduce(case) if finding.failure else None
     progress.reserved = 0
@@ -155,7 +155,7 @@ def _minify(
     if settings := case.artifacts.pop("torch_settings.json", None):
         report = report.model_copy(update={"torch_settings": json.loads(settings)})
     if outcome:
-        report = with_repro(replace(finding, report=report), outcome, project, case.interpreter)
+        report = with_repro(replace(finding, report=report), outcome, project)
     elif finding.failure:
         report = _without_repro(case, report)
     if finding.failure:
@@ -179,17 +179,23 @@ def _minify(
 
 
 def _without_repro(case: Case, report: Report) -> Report:
-    failure = case.finding.failure
-    assert failure
     if case.observer is None and not case.is_out_of_time:
         summary = (
             f"The captured fault does not show on torch {case.interpreter.facts.torch} here. It was: {report.summary}"
         )
         return report.model_copy(update={"verdict": "inconclusive", "summary": summary, "blame": None})
     notes = [*report.notes, "No self-contained file showed the fault, so there is no repro."]
+    return _as_diagnosed(replace(case, finding=replace(case.finding, report=report))).model_copy(
+        update={"notes": notes}
+    )
+
+
+def _as_diagnosed(case: Case) -> Report:
+    failure = case.finding.failure
+    assert failure
     identity = failure.fingerprint(()) if failure.is_known_without_repro else None
     stage = case.finding.frontend.stage_fields(failure.stage)
-    return report.model_copy(update={**stage, "notes": notes, "fingerprint": identity})
+    return case.finding.report.model_copy(update={**stage, "fingerprint": identity})
 
 
 def _recheck(spec: JobSpec, interpreter: Interpreter, publisher: Publisher) -> Report:

@@ -13,12 +13,12 @@ import pytest
 from torchrepro_minify.candidates.graph import passes as graph_passes
 from torchrepro_minify.candidates.source import passes
 from torchrepro_minify.candidates.source.passes.work import Work
-from torchrepro_minify.candidates.source.polish import with_an_input_hoisted, with_tensors_hoisted
+from torchrepro_minify.candidates.source.polish import with_an_input_hoisted, with_plain_names, with_tensors_hoisted
 from torchrepro_minify.candidates.source.script import Script
 from torchrepro_minify.candidates.source.trace import trace
 from torchrepro_minify.pipeline.routes import graph
-from torchrepro_minify.search.loop import Search
 from torchrepro_minify.search.prober import Evidence
+from torchrepro_minify.search.strides import StridingSearch
 from torchrepro_minify.wire.plan import Plan
 from torchrepro_minify.wire.records import Expressions
 
@@ -57,21 +57,28 @@ def proposals(source, choices):
     """The oracle takes one in ten, so that passes also meet what other passes leave."""
     seen = []
 
-    def oracle(script):
+    @cache
+    def passes_the_screen(script):
         seen.append(script)
-        return Evidence() if choices.random() < 0.1 else None
+        return choices.random() < 0.2
+
+    def oracle(_script):
+        return Evidence() if choices.random() < 0.5 else None
 
     def pretend_to_run(text, _plan):
         compile(text, "traced", "exec")
         noted = [int(position) for position in re.findall(r"_note_\((\d+),", text) if choices.random() < 0.9]
         values = {position: choices.choice(["1", "(2, 3)", "torch.randn(2)"]) for position in noted}
-        return SimpleNamespace(passed=True, first=lambda _kind: Expressions(values, 1000))
+        counts, later = {own: choices.choice([2, 50]) for own in noted}, {own: ["2"] for own in noted}
+        return SimpleNamespace(passed=True, first=lambda _kind: Expressions(values, counts, later))
 
     traced = cache(partial(trace, prober=SimpleNamespace(eager=pretend_to_run, control=Plan())))
+    screen = SimpleNamespace(passes=lambda _base, script: passes_the_screen(script), learn=lambda *_: None)
     first = Script(ast.unparse(ast.parse(source)))
     for reduce in (*passes.OPENING, *passes.REPEATED):
-        reduce(Work(Search(first, Evidence(), oracle), traced))
-    return [*seen, *with_an_input_hoisted(first), *filter(None, [with_tensors_hoisted(first)])]
+        search = StridingSearch(first, Evidence(), oracle, screen=screen)
+        reduce(Work(search, traced, lambda script: frozenset(script.text.split("\n")[-1:])))
+    return [*seen, with_plain_names(first), *with_an_input_hoisted(first), *filter(None, [with_tensors_hoisted(first)])]
 
 
 @pytest.mark.filterwarnings("ignore::SyntaxWarning")

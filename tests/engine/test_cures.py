@@ -94,7 +94,7 @@ def test_three_faults_get_three_repros_and_one_patch(engine):
     )
     assert "erf(" in (engine.out / "repro-2.py").read_text().rpartition("def fn")[2]
     assert (engine.out / "repro-3.py").read_text() in (engine.out / "issue-3.md").read_text()
-    assert report.cure.graphs.cured > report.cure.graphs.compiled == 1
+    assert (report.cure.graphs.compiled, report.cure.graphs.cured) == (1, 1)  # Only the last statement is left in one.
     apply(engine)
     assert engine.diagnose(engine.folder / "train.py").verdict == "healthy"
 

@@ -3,13 +3,22 @@
 import ast
 import contextlib
 import textwrap
+from collections import Counter
 from types import SimpleNamespace
 
 import pytest
 
 from torchrepro_minify import intake
 from torchrepro_minify.candidates.source.flatten import flattened
-from torchrepro_minify.candidates.source.passes import classes, expressions, functions, reduce_script, statements
+from torchrepro_minify.candidates.source.passes import (
+    classes,
+    cuts,
+    expressions,
+    functions,
+    reduce_script,
+    rounds,
+    statements,
+)
 from torchrepro_minify.candidates.source.passes.work import Work
 from torchrepro_minify.candidates.source.polish import with_an_input_hoisted
 from torchrepro_minify.candidates.source.render import SourceSketch
@@ -26,18 +35,21 @@ from torchrepro_minify.wire.records import Expressions
 
 
 def run_traced(text, _plan):
-    values, noted = {}, []
+    values, noted, later = {}, [], {}
 
     def note(number, value):
         noted.append(number)
         try:
-            values.setdefault(number, literal(value))
+            later.setdefault(number, []).append(literal(value))
+            values.setdefault(number, later[number][0])
         except NoLiteralError:
             values.setdefault(number, None)
         return value
 
     exec(text, {"_note_": note, "print": lambda *_: None})
-    return SimpleNamespace(passed=True, first=lambda kind: Expressions(values, len(noted)))
+    return SimpleNamespace(
+        passed=True, first=lambda kind: Expressions(values, Counter(noted), {n: own[1:] for n, own in later.items()})
+    )
 
 
 def reduced(source, reduce, prints):
@@ -59,7 +71,7 @@ def reduced(source, reduce, prints):
 @pytest.mark.parametrize(
     ("reduce", "source", "expected"),
     [
-        (statements.drop_unexecuted, "if len('a'):\n print(6)\nelse:\n print(0)", "if len('a'):\n    print(6)"),
+        (cuts.drop_unexecuted, "if len('a'):\n print(6)\nelse:\n print(0)", "print(6)"),
         (statements.delete_statements, "a = len('ab')\nb = a + 1\nc = abs(9)\nprint(b * 2)", "b = 3\nprint(b * 2)"),
         (statements.unwrap_blocks, "for i in range(5):\n if len('a'):\n  print(6)", "print(6)"),
         (
@@ -82,6 +94,20 @@ def reduced(source, reduce, prints):
         ),
         (expressions.replace_by_parts, "[print(6) for _ in 'a']", "print(6)"),
         (functions.inline_variables, "a = abs(6)\nprint(a)", "print(abs(6))"),
+        (functions.inline_variables, "a, b = 6, abs(1)\nprint(a * b)", "print(6 * abs(1))"),
+        (
+            functions.drop_parameters,
+            "def f(a: int, *b, c=1, **d):\n print(a)\nf(6, c=2)",
+            "def f(a):\n    print(a)\nf(6)",
+        ),
+        (expressions.replace_by_parts, "f'{print(6)}'", "print(6)"),
+        (expressions.drop_elements, "a = [6 for _ in 'xy']\nprint(a[0])", "a = 6\nprint(a)"),
+        (classes.dissolve_classes, "class A(int):\n pass\nprint(A(6))", "print(int(6))"),
+        (
+            rounds.hand_values_in,
+            "def f(a):\n b = len(a * 2)\n print(b)\nfor s in ('x', 'xyz'):\n f(s)",
+            "def f(b):\n    print(b)\nfor s in (2, 6):\n    f(s)",
+        ),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )

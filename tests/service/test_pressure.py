@@ -19,7 +19,7 @@ from tests.service.servers import eventually, is_alive
 from torchrepro_server.checking import forker
 from torchrepro_server.checking.lanes import weigh
 from torchrepro_server.settings import MIB
-from torchrepro_server.store import blobs, jobs, sweeps
+from torchrepro_server.store import blobs, removal, sweeps
 from torchrepro_server.store.tables import Job, utc_now
 
 NUMBERS = "weights = [" + "0.12345, " * 180_000 + "]\n"
@@ -108,7 +108,7 @@ def test_retention_gives_way_to_an_upload(api, monkeypatch):
         usual = session.get_one(Job, job_id).model_dump(exclude={"id"})
         session.add_all(Job(**usual) for _ in range(300))
         session.exec(update(Job).values(status="done", created_at=long_ago, finished_at=long_ago))
-    delete, order = jobs.delete, []
+    delete, order = removal.delete, []
 
     def write():
         with api.database.write():
@@ -122,7 +122,7 @@ def test_retention_gives_way_to_an_upload(api, monkeypatch):
         order.append("removal")
         delete(session, job)
 
-    monkeypatch.setattr(jobs, "delete", delete_and_note)
+    monkeypatch.setattr(removal, "delete", delete_and_note)
     sweeps.apply_retention(api.database, api.settings)
     writer.join()
     assert (order.count("removal"), order[-1]) == (301, "removal")

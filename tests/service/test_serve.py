@@ -133,9 +133,10 @@ def test_the_engine_is_told_that_its_bug_is_explained_already_and_what_cured_it(
 
 def test_a_further_fault_is_stored_as_a_job_without_the_values_of_variables(service):
     orders = """
-        publish(fingerprint='hidden', summary='It read ' + spec['options']['env']['KEY'])
-        for name in ('repro.py', 'issue.md', 'report.json'):
-            (out / name).rename(out / name.replace('.', '-2.'))
+        write('repro-2.py', REPRO)
+        write('issue-2.md', '# Another')
+        said = {'summary': 'It read ' + spec['options']['env']['KEY'], 'fingerprint': 'hidden'}
+        write('report-2.json', json.dumps({'verdict': 'crash', **said}))
         publish(fingerprint='first', faults=[{'verdict': 'crash', 'summary': ''}] * 2)
     """
     job = service.finish(textwrap.dedent(orders), env="KEY=correct-horse-battery")
@@ -200,3 +201,14 @@ def test_an_idle_worker_offers_a_runtime_that_was_added_while_it_ran(deployment)
     assert deployment.run("runtime", "add", "newer", "--python", sys.executable).returncode == 0
     eventually(lambda: "newer" in deployment.client.get("/api/v1/runtimes").text, what="the new runtime")
     assert deployment.finish(runtime="newer")["runtime"] == "newer"
+
+
+def test_a_verdict_outlives_an_engine_that_dies_in_the_search(service):
+    orders = """
+        write('report.json', json.dumps({'verdict': 'hang', 'summary': 'It is stuck.'}))
+        emit('log', 'diagnose', text='It is stuck.', verdict='hang')
+        raise SystemExit(3)
+    """
+    job = service.finish(textwrap.dedent(orders))
+    assert (job["status"], job["report"]["verdict"]) == ("done", "hang")
+    assert job["report"]["notes"] == ["The engine exited with code 3. This is what it had published by then."]

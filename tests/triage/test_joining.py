@@ -63,11 +63,14 @@ def test_a_fault_with_no_repro_is_a_bug_until_a_repro_comes(team):
 def test_a_known_bug_is_explained_once_and_keeps_its_explanation(team):
     harness = team.harness
     first = harness.claim(harness.upload())
-    assert harness.publish(first, crash_report()) is False
-    assert harness.publish(first, crash_report(explained=True, ablation=ABLATION), {"issue.md": "full"}) is False
+    assert harness.publish(first, crash_report()).is_explained is False
+    assert (
+        harness.publish(first, crash_report(explained=True, ablation=ABLATION), {"issue.md": "full"}).is_explained
+        is False
+    )
 
     second = harness.claim(harness.upload())
-    assert harness.publish(second, crash_report(repro=repro(2)), {"issue.md": "bare"}) is True
+    assert harness.publish(second, crash_report(repro=repro(2)), {"issue.md": "bare"}).is_explained is True
     [bug_id] = team.queue()
     bug = team.bug(bug_id)
     assert (bug["count"], bug["best_job_id"], bug["report"]["ablation"]) == (2, second.job.id, ABLATION)

@@ -89,7 +89,7 @@ def test_a_regressed_bug_is_explained_afresh_and_an_invalid_one_stays_invalid(te
     fixed, invalid = team.hit("f00d", explained=True)["bug_id"], team.hit("b")["bug_id"]
     team.patch(fixed, state="fixed")
     team.patch(invalid, state="invalid")
-    assert harness.publish(harness.claim(harness.upload())) is False
+    assert harness.publish(harness.claim(harness.upload())).is_explained is False
     team.hit("b")
     assert [team.bug(n)["state"] for n in (fixed, invalid)] == ["regressed", "invalid"]
 

@@ -85,11 +85,11 @@ def test_an_old_draft_is_replaced_by_that_of_the_next_job(upgraded):
     for number in (1, 2):
         attempt = harness.claim(harness.upload())
         found = crash_report(fingerprint=f"old{number}", error=ERROR)
-        assert harness.publish(attempt, found) is False
+        assert harness.publish(attempt, found).is_explained is False
         harness.publish(attempt, found.model_copy(update={"explained": True}), {"issue.md": "# Its own\n\nNew"})
     drafts = [upgraded.file(number, "issue.md") for number in (1, 2)]
     assert drafts == ["# An old title\n\nNew", "# [inductor] IndexError\n\nNew"]
-    assert harness.publish(harness.claim(harness.upload()), crash_report(fingerprint="old1")) is True
+    assert harness.publish(harness.claim(harness.upload()), crash_report(fingerprint="old1")).is_explained is True
 
 
 def test_a_database_at_0005_opens_whole_and_its_bugs_follow_todays_rules(make_harness, database_url):

@@ -81,8 +81,8 @@ class Progress:
             if shrank or event.seconds - self._printed_at >= _SECONDS_BETWEEN_PLAIN_LINES:
                 self._line(event.seconds, _DOING[event.step], event)
         if event.kind == "log":
-            stamp = "" if self._is_live else clock(event.seconds)
-            self._print(Text(f"{stamp:>7}  {fitted(with_flags(event.text), self._console, 9)}", style="dim"))
+            stamp, style = "" if self._is_live else clock(event.seconds), "bold" if event.verdict else "dim"
+            self._print(Text(f"{stamp:>7}  {fitted(with_flags(event.text), self._console, 9)}", style=style))
 
     def waiting(self, reason: str | None) -> None:
         """Why no events come, or None once they may."""

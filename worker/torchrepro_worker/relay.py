@@ -43,6 +43,7 @@ class Relay:
         self._publications = 0
         self._known: KnownBug | None = None
         self._last: Event | None = None
+        self._has_a_verdict = False
 
     def follow(self, box: Box, process: Popen[bytes], answers: IO[bytes]) -> None:
         """Carry events and publications until the engine and all that it started have ended."""
@@ -60,9 +61,9 @@ class Relay:
         final = self._report() if exit_code == 0 and not breach else None
         if final:
             self._publish(final, is_last=True)
-        elif self._published:
+        elif so_far := self._published or (self._report() if self._has_a_verdict else None):
             why = breach.summary if breach else f"The engine {_ended(exit_code)}."
-            self._publish(self._published, f"{why} This is what it had published by then.", fresh_files=False)
+            self._publish(so_far, f"{why} This is what it had published by then.", fresh_files=False)
         elif breach:
             self._publish(self._own_report(breach), PAST_A_LIMIT, fresh_files=False)
         elif exit_code == 2 and self._last and self._last.kind == "error":
@@ -85,6 +86,7 @@ class Relay:
 
     def _carry(self, events: list[Event], answers: IO[bytes]) -> None:
         events = [event.model_copy(update={"text": self._mask.text(event.text)}) for event in events]
+        self._has_a_verdict |= any(event.verdict for event in events)
         wanted = any(event.kind == "published" for event in events)
         if wanted and self._publications < MAX_PUBLICATIONS and (report := self._report()):
             known = self._publish(report)

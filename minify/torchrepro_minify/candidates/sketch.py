@@ -1,5 +1,6 @@
 """A candidate of either route, as a symptom sees it: something to which it can add its check."""
 
+import math
 import re
 import textwrap
 from collections.abc import Callable, Sequence
@@ -9,6 +10,8 @@ from torchrepro_minify.wire.differences import Difference
 
 SEED = "torch.manual_seed(0)"
 EAGERS_DRAWS = "torch._inductor.config.fallback_random = True"
+_FEW_VALUES = 8
+"""As many as a repro prints, for its draft to show."""
 
 
 class Sides(NamedTuple):
@@ -54,7 +57,9 @@ def assertion(difference: Difference, part: str = "", of_several_calls: bool = F
             f'assert error < {difference.by_norm}, f"{{error:.1%}} away from eager"'
         )
     if difference.is_tensor:
-        return f"torch.testing.assert_close(actual{part}, expected{part}{difference.tolerance})"
+        is_few = difference.shape is not None and math.prod(difference.shape) <= _FEW_VALUES and not of_several_calls
+        shown = f'print(f"{{expected{part}=}}\\n{{actual{part}=}}")\n' if is_few and '"' not in part else ""
+        return f"{shown}torch.testing.assert_close(actual{part}, expected{part}{difference.tolerance})"
     return f'assert actual{part} == expected{part}, f"{{actual{part}!r}} instead of {{expected{part}!r}}"'
 
 

@@ -3,6 +3,7 @@
 import ast
 import re
 import subprocess
+from collections.abc import Collection
 
 from ruff.__main__ import find_ruff_bin  # type: ignore[import-untyped]
 
@@ -45,13 +46,15 @@ def used_names(tree: ast.AST) -> set[str]:
     return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
 
 
+def missing_imports(text: str, undefined: Collection[str]) -> list[str]:
+    """Those that generated lines rely on."""
+    lines = [statement for name, statement in _IMPORTS.items() if name in undefined]
+    return lines + [f"import {name}" for name in _UNLOADED if f"{name}." in text and f"import {name}" not in text]
+
+
 def with_imports(text: str) -> str:
-    """Adds the imports that generated lines rely on."""
     tree = ast.parse(text)
-    missing = used_names(tree) - bound_names(tree)
-    lines = [statement for name, statement in _IMPORTS.items() if name in missing]
-    lines += [f"import {module}" for module in _UNLOADED if f"{module}." in text and f"import {module}" not in text]
-    return "\n".join([*lines, text])
+    return "\n".join([*missing_imports(text, used_names(tree) - bound_names(tree)), text])
 
 
 def draws_random_numbers(text: str) -> bool:
@@ -61,8 +64,20 @@ def draws_random_numbers(text: str) -> bool:
 
 def formatted(text: str) -> str:
     """Long lines are better than a file that is too long for an issue, with an argument on each line."""
+    text = _with_bare_tuples(text)
     narrow = _formatted(text, _WIDTH)
     return narrow if count_lines(narrow) <= _MAX_LINES else _formatted(text, _WIDEST)
+
+
+def _with_bare_tuples(text: str) -> str:
+    """`ast.unparse` puts brackets around a tuple that is returned or assigned, which nobody writes."""
+    lines = text.split("\n")
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, ast.Return | ast.Assign) and isinstance(node.value, ast.Tuple) and len(node.value.elts) > 1:
+            line, own = lines[node.lineno - 1], ast.unparse(node.value)
+            if line.endswith(f" {own}") and len(line) <= _WIDTH:
+                lines[node.lineno - 1] = line.removesuffix(own) + own[1:-1]
+    return "\n".join(lines)
 
 
 def _formatted(text: str, width: int) -> str:

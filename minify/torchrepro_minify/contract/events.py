@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import ConfigDict
 
 from torchrepro_minify.contract.newer import OpenEnded
+from torchrepro_minify.contract.report import Verdict
 
 Step = Literal["intake", "observe", "diagnose", "capture", "reduce", "verify", "explain", "report"]
 
@@ -16,7 +17,7 @@ class Event(OpenEnded):
     | --- | --- | --- |
     | `step` | a step begins | |
     | `progress` | the counters moved | where the script is, while it runs |
-    | `log` | something worth a line | the line |
+    | `log` | something worth a line. One has the `verdict`, as soon as that is known | the line |
     | `best` | a smaller candidate fails the same way; it is not verified | its source |
     | `published` | the artifacts are whole and may be read; `explain` may publish again | |
     | `error` | the input is bad, and the engine stops | the cause and the mend |
@@ -31,3 +32,4 @@ class Event(OpenEnded):
     ops: int | None = None
     lines: int | None = None
     text: str = ""
+    verdict: Verdict | None = None

@@ -373,6 +373,8 @@ class Ablation(Part):
     """What it was set to."""
     result: Result
     """What the repro then did."""
+    error: str = ""
+    """Its error, where it failed in another way."""
 
 
 class Bisection(Part):

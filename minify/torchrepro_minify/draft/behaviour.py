@@ -2,7 +2,7 @@
 
 from torchrepro_minify.contract.report import Error, Report
 from torchrepro_minify.draft import observed
-from torchrepro_minify.draft.markdown import code, prose
+from torchrepro_minify.draft.markdown import block, code, prose
 from torchrepro_minify.draft.title import TOOLS, error_name
 
 _FAULT_AND_EXPECTED = {
@@ -50,7 +50,8 @@ def expected_and_actual(report: Report) -> list[str]:
         return []
     sides = ("compiled call", "eager one") if report.frontend == "compile" else ("exported program", "module")
     expected = _FAULT_AND_EXPECTED[report.verdict][1].format(*sides)
-    return [f"**Expected:** {expected}", f"**Actual:** {_actual(report)}"]
+    values = observed.printed_values(report) if report.verdict == "accuracy" else ""
+    return [f"**Expected:** {expected}", f"**Actual:** {_actual(report)}", *([block(values)] if values else [])]
 
 
 def _actual(report: Report) -> str:

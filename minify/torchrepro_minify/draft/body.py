@@ -65,7 +65,10 @@ def _public(report: Report, repro: str, scrub: Scrubber) -> Report:
             "error": error and error.model_copy(update={"message": "", "traceback": ""}),
             "accuracy": own.accuracy and own.accuracy.model_copy(update={"detail": ""}),
         }
-        report = report.model_copy(update={"repro": own.model_copy(update=unquoted | {"is_private": True})})
+        rows = [row.model_copy(update={"error": ""}) for row in report.ablation]
+        report = report.model_copy(
+            update={"repro": own.model_copy(update=unquoted | {"is_private": True}), "ablation": rows}
+        )
     return _scrubbed(report, scrub)
 
 
@@ -112,7 +115,7 @@ def _cause(report: Report) -> list[str]:
 def _explanation(report: Report) -> list[str]:
     parts = _cause(report)
     if report.ablation:
-        rows = [(code(ablated(report, row)), RESULTS[row.result]) for row in report.ablation]
+        rows = [(code(ablated(report, row)), _outcome(row)) for row in report.ablation]
         heading = "`torch.compile(...)`" if report.frontend == "compile" else "export"
         parts += [
             "#### Ablation",
@@ -133,6 +136,10 @@ def _explanation(report: Report) -> list[str]:
         parts += ["#### Workaround", "With this, the fault is gone from the repro and from the original script:"]
         parts += [block(trim_log(change, 1500, 24), "python") for change in settings[:3]]
     return parts
+
+
+def _outcome(row: Ablation) -> str:
+    return RESULTS[row.result] + (f": {code(row.error, 120)}" if row.error else "")
 
 
 def ablated(report: Report, row: Ablation) -> str:

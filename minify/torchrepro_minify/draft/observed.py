@@ -6,6 +6,7 @@ from torchrepro_minify.contract.report import Aspect, Error, Report
 
 _NUMBER = re.compile(r"\d+(?:\.\d+)?(?:e[+-]?\d+)?")
 _LAST_GUARD = re.compile(r"last reason: (?:[\d/_]+: )?(.+?)(?:\s+# .*)?$", re.MULTILINE)
+_VALUES = re.compile(r"(?m)^expected\S*=.*\n(?:(?: .*)?\n)*actual\S*=.*(?:\n+ .*)*")
 _ASSERTION = re.compile(
     r"^AssertionError: (.*(?:\n(?:.*\n)?(?:Mismatched|Greatest|Expected|Absolute|Relative) .*)*)", re.M
 )
@@ -56,6 +57,12 @@ def failed_check(report: Report) -> list[str]:
     """What the repro's closing assertion printed, a line at a time."""
     printed = _ASSERTION.findall(report.repro.log if report.repro else "")
     return [line for line in printed[-1].split("\n") if line.strip()] if printed else []
+
+
+def printed_values(report: Report) -> str:
+    """Of both sides, where they are so few that the repro prints them."""
+    found = _VALUES.search(report.repro.log if report.repro else "")
+    return found[0] if found else ""
 
 
 def has_only_printed_numbers(text: str, report: Report) -> bool:

@@ -135,7 +135,7 @@ def unpack(folder: Path, interpreter: Interpreter) -> tuple[Finding, list[Openin
         if not _KEY.fullmatch(key) or not (folder / "values" / key).is_file():
             raise BadInputError("This capture lacks one of its tensors.", _MEND)
         shutil.move(folder / "values" / key, interpreter.values / key)
-    openings = [Opening(stored.text, stored.origin) for stored in manifest.openings]
+    openings = [Opening(stored.text, stored.origin, stored.borrowed) for stored in manifest.openings]
     if manifest.sighting:
         finding, openings = sighted(finding, manifest.sighting)
     is_from_a_gpu = (where := finding.report.environment) is not None and where.device == "cuda"

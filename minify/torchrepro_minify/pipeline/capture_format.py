@@ -29,6 +29,7 @@ class StoredSetup(_Part):
 class StoredOpening(_Part):
     text: str
     origin: str
+    borrowed: tuple[tuple[str, str], ...] = ()
 
 
 class StoredFinding(_Part):

@@ -18,6 +18,8 @@ class Opening:
 
     text: str
     origin: str
+    borrowed: tuple[tuple[str, str], ...] = ()
+    """The code in it that is a library's, after the library's name."""
 
 
 @dataclass

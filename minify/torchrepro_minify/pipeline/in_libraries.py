@@ -1,20 +1,17 @@
 """The guilty line, where it is a library's and the user's own only leads to it."""
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from torchrepro_minify.contract.report import Blame, Cause
 from torchrepro_minify.intake import Project
 from torchrepro_minify.remedies.libraries import in_a_library
-from torchrepro_minify.runtime.places import Line, torch_file
-
-_STANDARD = re.compile(r"/lib(64)?/python3[\w.]+/(?!(site|dist)-packages/)")
+from torchrepro_minify.runtime.places import Line, is_pythons, torch_file
 
 
 def below_the_users(stack: Iterable[Line], project: Project) -> list[Line]:
     """The frames that the user's innermost one calls, without torch's and Python's own."""
-    frames = [frame for frame in stack if not torch_file(frame[0]) and not _STANDARD.search(frame[0])]
+    frames = [frame for frame in stack if not torch_file(frame[0]) and not is_pythons(frame[0])]
     own = [place for place, (file, line) in enumerate(frames) if project.locate(Path(file), line)]
     return frames[own[-1] + 1 :] if own else frames
 

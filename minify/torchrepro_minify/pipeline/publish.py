@@ -18,14 +18,10 @@ from torchrepro_minify.pipeline.in_libraries import library_line, whose_it_is
 from torchrepro_minify.pipeline.routes.choice import Outcome
 from torchrepro_minify.pipeline.routes.shedding import Kept
 from torchrepro_minify.pipeline.verify import placeless
-from torchrepro_minify.runtime.interpreter import REPRO_NAME, Facts, Interpreter
+from torchrepro_minify.runtime.interpreter import REPRO_NAME, Facts
 from torchrepro_minify.runtime.places import innermost, spoken
 from torchrepro_minify.runtime.progress import Progress
-from torchrepro_minify.runtime.sources import third_party_imports
-from torchrepro_minify.runtime.watch import Limits
 from torchrepro_minify.symptoms.finding import Finding
-from torchrepro_minify.wire.plan import Plan
-from torchrepro_minify.wire.records import Installed
 
 PATCH_NAME = "fix.patch"
 _MAX_GUILTY_LINES = 20
@@ -41,13 +37,6 @@ def environment(facts: Facts, uses_cuda: bool, mapped_from_cuda: bool) -> Enviro
     )
 
 
-def _requirements(text: str, interpreter: Interpreter) -> list[str]:
-    """As the runtime has them, which need not be as the controller does."""
-    modules = third_party_imports(text)
-    found = interpreter.run(Plan(task="installed", modules=modules), Limits(60)).first(Installed) if modules else None
-    return [found.requirements.get(module, module) if found else module for module in modules]
-
-
 def _history(outcome: Outcome, frontend: Frontend) -> list[str]:
     draft, found = outcome.draft, [f"the environment variable {name}" for name, _ in outcome.draft.variables]
     if re.search(r"(compiler|_dynamo)\.reset\(", outcome.text):
@@ -59,7 +48,7 @@ def _history(outcome: Outcome, frontend: Frontend) -> list[str]:
     return found
 
 
-def with_repro(finding: Finding, outcome: Outcome, project: Project, interpreter: Interpreter) -> Report:
+def with_repro(finding: Finding, outcome: Outcome, project: Project) -> Report:
     report, reduced, draft, proof = finding.report, outcome.reduced, outcome.draft, outcome.proof
     seen = outcome.failure.as_seen(proof.failing, draft.evidence) if proof.failing else {}
     if error := seen.get("error"):
@@ -69,7 +58,7 @@ def with_repro(finding: Finding, outcome: Outcome, project: Project, interpreter
         route=reduced.route,
         lines=count_lines(outcome.text),
         ops=draft.evidence.ops,
-        requires=_requirements(outcome.text, interpreter),
+        requires=outcome.requires,
         has_user_data=draft.kept != Kept.NOTHING,
         is_private=draft.kept == Kept.DATA,
         runs=proof.runs,
@@ -87,7 +76,7 @@ def with_repro(finding: Finding, outcome: Outcome, project: Project, interpreter
         if (line := next((frame for frame in reversed(stack) if project.locate(Path(frame[0]), frame[1])), None))
     ]
     location = innermost(project, guilty) if draft.guilty else None
-    notes = list(report.notes)
+    notes = [*report.notes, *outcome.credits]
     if repro.has_user_data:
         notes.append("The repro holds values from your own script or data. Look at them before you share it.")
     if repro.history:
@@ -157,6 +146,13 @@ class Publisher:
             self.write(numbered("issue.md", number), draft_issue(report, repro, versions, self._private, written))
         self.write(numbered("report.json", number), report.model_dump_json(indent=2) + "\n")
         return report
+
+    def announce(self, report: Report) -> None:
+        """The verdict, before there is a repro. Its report is what stands if the job is killed in the search."""
+        self.write_report(report, None, {})
+        place = spoken(report.location)
+        where = f" It shows{place}." if place and place.removeprefix(" at") not in report.summary else ""
+        self._progress.log(report.summary + where, report.verdict)
 
     def publish(self, report: Report, repro: str | None, artifacts: dict[str, str]) -> Report:
         progress = self._progress

@@ -24,7 +24,7 @@ class Subject:
     outcome: Outcome
     report: Report
     other_runtimes: dict[str, Path]
-    results: dict[str, Result] = field(default_factory=dict)
+    runs: dict[str, Run] = field(default_factory=dict)
     """The ablation and the search for a cure try some of the same settings."""
 
     @property
@@ -50,10 +50,13 @@ class Subject:
             plan, self.limits(seconds), text or self.outcome.text, fresh=bool(self.outcome.draft.variables)
         )
 
+    def run_once(self, plan: Plan, text: str | None = None) -> Run:
+        if (key := repr((plan, text or self.outcome.text))) not in self.runs:
+            self.runs[key] = self.run(plan, text=text)
+        return self.runs[key]
+
     def result(self, plan: Plan, text: str | None = None) -> Result:
-        if (key := repr((plan, text or self.outcome.text))) not in self.results:
-            self.results[key] = self.failure.result(self.run(plan, text=text))
-        return self.results[key]
+        return self.failure.result(self.run_once(plan, text))
 
 
 Part = Callable[[Subject], dict[str, Any]]

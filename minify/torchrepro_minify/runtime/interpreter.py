@@ -296,7 +296,8 @@ def _staged(plan: Plan, stage: Stage) -> Plan:
     if not stage.scene.root:
         return plan
     stack = [(stage.inward(file), line) for file, line in plan.stack]
-    covered = plan.coverage and plan.coverage | {
-        kind: [(stage.inward(file), line) for file, line in plan.coverage[kind]] for kind in ("lines", "functions")
+    covered = plan.coverage and {
+        place: ran | {kind: [(stage.inward(file), line) for file, line in ran[kind]] for kind in ("lines", "functions")}
+        for place, ran in plan.coverage.items()
     }
     return replace(plan, root=stage.root, args=stage.args, stack=stack, coverage=covered)

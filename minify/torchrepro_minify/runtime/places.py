@@ -11,12 +11,18 @@ from torchrepro_minify.wire.records import Frame
 
 Line = tuple[str, int]
 _TORCH_FILE = re.compile(r"[/\\]torch[/\\]((?:(?![/\\]torch[/\\]).)+\.py)$")
+_STANDARD = re.compile(r"/lib(64)?/python3[\w.]+/(?!(site|dist)-packages/)")
 _PLUMBING = ("_dynamo/eval_frame.py", "nn/modules/module.py", "concurrent", "utils/_contextlib.py", "_dynamo/external")
 
 
 def torch_file(path: str) -> str | None:
     match = _TORCH_FILE.search(path)
     return match[1] if match else None
+
+
+def is_pythons(path: str) -> bool:
+    """Of the standard library."""
+    return bool(_STANDARD.search(path))
 
 
 def torch_frames(frames: Iterable[Frame]) -> list[str]:

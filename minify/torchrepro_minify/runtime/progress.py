@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from torchrepro_minify.contract.events import Event, Step
+from torchrepro_minify.contract.report import Verdict
 
 _ENGINE = Path(__file__).parents[1]
 
@@ -35,11 +36,12 @@ class Progress:
     def left(self) -> float:
         return self.budget - self.seconds
 
-    def _send(self, kind: Any, text: str = "") -> None:
+    def _send(self, kind: Any, text: str = "", verdict: Verdict | None = None) -> None:
         with self._lock:
             self._last_event = time.monotonic()
             seconds = round(self.seconds, 2)
-            self._emit(Event(kind=kind, step=self._step, seconds=seconds, probes=self.probes, text=text, **self._size))
+            counters: dict[str, Any] = {"seconds": seconds, "probes": self.probes, **self._size}
+            self._emit(Event(kind=kind, step=self._step, text=text, verdict=verdict, **counters))
 
     def close_step(self) -> None:
         now = time.monotonic()
@@ -54,8 +56,8 @@ class Progress:
         self._step = step
         self._send("step")
 
-    def log(self, text: str) -> None:
-        self._send("log", text)
+    def log(self, text: str, verdict: Verdict | None = None) -> None:
+        self._send("log", text, verdict)
 
     def slipped(self, error: Exception) -> None:
         """The error's message may quote the upload, and its place is enough to find it."""

@@ -109,12 +109,15 @@ class Search(Generic[C, E]):
                     list(pool.map(self.ask, dict.fromkeys(candidate for _, candidate in batch)))
             for position, candidate in batch:
                 if (evidence := self.ask(candidate)) is not None:
-                    self._misses = 0
-                    self.history.append((candidate, evidence))
-                    self._on_best(candidate, evidence)
+                    self._adopt(candidate, evidence)
                     return position
                 self._misses += 1
         return None
+
+    def _adopt(self, candidate: C, evidence: E) -> None:
+        self._misses = 0
+        self.history.append((candidate, evidence))
+        self._on_best(candidate, evidence)
 
     def sweep(self, edits: Callable[[C], Sequence[Callable[[], C | None]]]) -> None:
         """Try each edit of the best candidate in turn. After a success, go on from the same place in the new list."""

@@ -21,6 +21,7 @@ EAGER = {"TORCHDYNAMO_DISABLE": "1"}
 _MIN_SECONDS, _MIN_EAGER_SECONDS = 90, 5
 _VERIFY_SECONDS, _VERIFY_SHARE = 60, 0.3
 _OVERTIME_SECONDS = 15
+_SLOW_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,6 @@ class Prober:
     def compiled(self, text: str, plan: Plan, patience: float | None = None, again: bool = False) -> Run:
         return self._run(text, replace(plan, overrides=getattr(self._own, "overrides", {})), True, patience, again)
 
-    def eager(self, text: str, plan: Plan | None = None) -> Run:
-        """These runs compile nothing, and are no probes."""
-        return self._run(text, plan or self.control, False, None, again=False)
+    def eager(self, text: str, plan: Plan | None = None, is_slow: bool = False) -> Run:
+        """These runs compile nothing, and are no probes. One that `is_slow` does more than run the text."""
+        return self._run(text, plan or self.control, False, _SLOW_SECONDS if is_slow else None, again=False)

@@ -49,6 +49,8 @@ class Plan:
 
     digests: bool = False
     """Summarise what each call returns and changes, and keep what the script prints."""
+    outlines: bool = False
+    """Note how the calls differ from one another, and what becomes of their results."""
     disturbed: bool = False
     """Change what a result must not depend on: the clocks, and the bytes in new memory."""
     last_call: int | None = None
@@ -74,8 +76,10 @@ class Plan:
     one_thread: bool | None = None
     """`race`: by default, only where the machine is busy."""
     stack: list[tuple[str, int]] = field(default_factory=list)
-    coverage: dict[str, list[Any]] | None = None
-    """`lift`: the frames to lift, and what an earlier run found those calls to execute."""
+    coverage: dict[str, dict[str, list[Any]]] | None = None
+    """`lift`: the frames to lift, and what an earlier run found each of them to execute."""
+    as_if_compiling: bool = False
+    """In an eager run, code that asks whether it is being compiled is told that it is."""
     modules: list[str] = field(default_factory=list)
     """To look for, or to give the versions of."""
 

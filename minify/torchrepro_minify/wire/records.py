@@ -80,6 +80,13 @@ class Entered(Record):
 
 
 @dataclass(frozen=True)
+class Outlined(Record):
+    """Something that the script's compiled calls have now done for the first time."""
+
+    deed: str
+
+
+@dataclass(frozen=True)
 class FailedTest(Record):
     test: str
 
@@ -314,7 +321,9 @@ class Expressions(Record):
     """The first value of each expression of a source candidate that ran, as source text if it has any."""
 
     values: dict[int, str | None]
-    evaluations: int
+    counts: dict[int, int]
+    later: dict[int, list[str | None]] = field(default_factory=dict)
+    """Its next few values."""
 
 
 @dataclass(frozen=True)
@@ -328,19 +337,32 @@ class LiftedCall:
 class Lift:
     function: str
     calls: list[LiftedCall]
+    borrowed: dict[str, str] = field(default_factory=dict)
+    """The code in it that is a library's, by the library's name."""
 
 
 @dataclass(frozen=True)
 class Lifted(Record):
-    coverage: dict[str, list[Any]]
-    lifts: dict[str, Lift]
+    """By the place that each is lifted from: what ran there, and then its copies, the plainest first."""
+
+    coverage: dict[str, dict[str, list[Any]]]
+    lifts: dict[str, list[Lift]]
+
+
+@dataclass(frozen=True)
+class Inlined(Record):
+    """A candidate with copies of what it used of libraries, in place of their imports."""
+
+    text: str
+    borrowed: dict[str, str]
 
 
 @dataclass(frozen=True)
 class Installed(Record):
-    """For each module that is there, its requirement for pip."""
+    """For each module that is there, its requirement for pip, and its licence where it names one."""
 
     requirements: dict[str, str]
+    licences: dict[str, str]
 
 
 @dataclass(frozen=True)

@@ -106,6 +106,7 @@ def show_job(service: ServiceDep, visitor: VisitorDep, job: JobDep) -> Response:
         recheck=rechecks.result_of(service.database, job) if job.task == "recheck" else None,
         output=text_of("compiled.log"),
         doing=this_attempt[-1].text if this_attempt and this_attempt[-1].kind == "progress" else "",
+        diagnosis=next((event for event in this_attempt if event.verdict), None),
         steps=_step_seconds(this_attempt),
         size_plot=None if job.reused_from else size_plot(this_attempt, report),
         log=[event for _, event in history if event.kind in ("step", "log", "error")][-MAX_LOG_LINES:],

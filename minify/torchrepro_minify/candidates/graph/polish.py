@@ -1,11 +1,13 @@
 """Makes a reduced program read as if a person wrote it, without changing what it does or in which order."""
 
+import ast
 import itertools
 from collections import Counter
 from dataclasses import replace
 
-from torchrepro_minify.candidates.graph.edits import substituted
+from torchrepro_minify.candidates.graph.edits import Substitute, substituted
 from torchrepro_minify.candidates.graph.program import Number, Program, Step, Tensor
+from torchrepro_minify.candidates.text import used_names
 
 _MAX_CODE = 80
 
@@ -81,6 +83,34 @@ def recycled(program: Program) -> Program:
     return replace(program, steps=tuple(steps), outputs=tuple(names.get(name, name) for name in program.outputs))
 
 
+def _tidy(method: ast.FunctionDef) -> None:
+    """A value that only the next statement reads, or none, loses its name. The parameters get plain ones."""
+    names = [node.id for node in ast.walk(method) if isinstance(node, ast.Name)]
+    body: list[ast.stmt] = []
+    for statement in method.body:
+        last = body[-1] if body else None
+        if isinstance(last, ast.Assign) and isinstance(target := last.targets[0], ast.Name):
+            is_short = len(ast.unparse(last.value) + ast.unparse(statement)) <= _MAX_CODE
+            if names.count(target.id) == 1:
+                body[-1] = ast.Expr(last.value)
+            elif names.count(target.id) == 2 and target.id in used_names(statement) and is_short:
+                Substitute({target.id: f"({ast.unparse(body.pop().value)})"}).visit(statement)  # type: ignore[attr-defined]
+        body.append(statement)
+    method.body = body
+    parameters = method.args.args[1:] if method.name == "forward" else []
+    for parameter, name in zip(parameters, (name for name in "xyzwuv" if name not in names), strict=False):
+        Substitute({parameter.arg: name}).visit(method)
+        parameter.arg = name
+
+
+def _tidied(text: str) -> str:
+    """Of an autograd function."""
+    tree = ast.parse(text)
+    for method in [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]:
+        _tidy(method)
+    return ast.unparse(tree)
+
+
 def polished(program: Program) -> Program:
     """The inputs keep their order, so that seeded values stay what they were."""
-    return renamed(_inlined(program))
+    return replace(renamed(_inlined(program)), classes=tuple(map(_tidied, program.classes)))

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Literal
 
 from torchrepro_minify.candidates.setup import Setup
+from torchrepro_minify.candidates.text import count_lines
 from torchrepro_minify.runtime.places import Line
 from torchrepro_minify.wire.graphs import StoredGraph, StoredStep, StoredValue
 
@@ -149,7 +150,7 @@ class Program:
         setup = len(self.setup.settings) + len(self.setup.arguments) + len(self.contexts)
         return (
             self.ops,
-            len(self.steps) + sum(text.count("\n") for text in self.classes),
+            len(self.steps) + sum(map(count_lines, self.classes)),
             len(self.calls),
             [None, "sum", "random"].index(self.backward),
             len(self.outputs),

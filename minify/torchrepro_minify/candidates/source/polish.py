@@ -1,11 +1,17 @@
 """The last touch to a reduced script."""
 
 import ast
+import builtins
 import itertools
+import keyword
+import re
 from collections.abc import Iterator
 
-from torchrepro_minify.candidates.source.script import Script, is_constructor, replace_node, script_from
+from torchrepro_minify.candidates.source.script import Script, script_from
+from torchrepro_minify.candidates.source.trees import is_constructor, replace_node
 from torchrepro_minify.candidates.text import bound_names, used_names
+
+_SET_APART = re.compile(r"_?([A-Za-z]\w*?[A-Za-z])(?:_|\d+)?")
 
 
 def _free_names(tree: ast.Module) -> Iterator[str]:
@@ -44,3 +50,30 @@ def with_tensors_hoisted(script: Script) -> Script | None:
         replace_node(tree, node, ast.Name(name, ast.Load()))
         tree.body.insert(start, ast.parse(f"{name} = {ast.unparse(node)}").body[0])
     return script_from(tree) if made else None
+
+
+def with_plain_names(script: Script) -> Script:
+    """Without the numbers and underscores that kept a name apart from others which are now gone."""
+    tree = script.tree()
+    taken = bound_names(tree) | used_names(tree) | set(dir(builtins)) | set(keyword.kwlist)
+    attributes = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
+    attributes |= {node.arg or "" for node in ast.walk(tree) if isinstance(node, ast.keyword)}
+    imported = {name for node in ast.walk(tree) if isinstance(node, ast.alias) for name in bound_names(node)}
+    plain: dict[str, str] = {}
+    for name in sorted(bound_names(tree) - attributes - imported):
+        if (found := _SET_APART.fullmatch(name)) and found[1] not in taken:
+            taken.add(plain.setdefault(name, found[1]))
+    for function in (node for node in tree.body if isinstance(node, ast.FunctionDef)):
+        if "obj" not in used_names(function) and any(parameter.arg == "self" for parameter in function.args.args):
+            _rename(function, {"self": "obj"})
+    _rename(tree, plain)
+    return script_from(tree) or script
+
+
+def _rename(tree: ast.AST, plain: dict[str, str]) -> None:
+    for node in ast.walk(tree):
+        for field in ("id", "name", "arg"):
+            if getattr(node, field, None) in plain:
+                setattr(node, field, plain[getattr(node, field)])
+        if isinstance(node, ast.Global | ast.Nonlocal):
+            node.names = [plain.get(name, name) for name in node.names]

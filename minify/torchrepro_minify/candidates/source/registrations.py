@@ -4,7 +4,7 @@ import ast
 import re
 
 from torchrepro_minify.candidates.source.flatten import flattened
-from torchrepro_minify.candidates.source.script import defined_by
+from torchrepro_minify.candidates.source.trees import defined_by
 from torchrepro_minify.candidates.text import bound_names, used_names
 from torchrepro_minify.intake import Project
 

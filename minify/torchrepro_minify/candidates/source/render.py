@@ -5,10 +5,16 @@ import re
 from collections.abc import Callable, Sequence
 
 from torchrepro_minify.candidates.sketch import SEED, Sides, indented
-from torchrepro_minify.candidates.source.script import Script, lines_of
+from torchrepro_minify.candidates.source.script import Script
+from torchrepro_minify.candidates.source.trees import lines_of
 from torchrepro_minify.candidates.source.twice import run_twice
 from torchrepro_minify.candidates.text import draws_random_numbers, with_imports
 from torchrepro_minify.wire.differences import Difference
+
+
+def _draws_in_python(text: str) -> bool:
+    """A generator of the script's own has its own seed."""
+    return "import random" in text and bool(re.search(r"(?<![\w.])random\.(?!Random\b)", text))
 
 
 class SourceSketch:
@@ -19,7 +25,7 @@ class SourceSketch:
 
     def _seeds(self) -> list[str]:
         text = self._text
-        wanted = {SEED: draws_random_numbers(text), "random.seed(0)": "import random" in text}
+        wanted = {SEED: draws_random_numbers(text), "random.seed(0)": _draws_in_python(text)}
         wanted["np.random.seed(0)"] = bool(re.search(r"np\.random\.(?!default_rng)", text))
         return [line for line, is_needed in wanted.items() if is_needed and line.partition("(")[0] not in text]
 

@@ -1,47 +1,36 @@
-"""A candidate of the source route: a whole Python file, and the few ways to reach into it."""
+"""A candidate of the source route: a whole Python file."""
 
 import ast
 import builtins
-from collections.abc import Callable, Iterator
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
-from torchrepro_minify.candidates.text import bound_names, used_names, with_imports
+from torchrepro_minify.candidates.source.parts import Part, part_of, parts_from
+from torchrepro_minify.candidates.source.trees import numbered
+from torchrepro_minify.candidates.text import bound_names, missing_imports
+from torchrepro_minify.search.edits import Edit, edit_between, merged_lines
 
-_ALWAYS_BOUND = frozenset({*vars(builtins), "__file__"})
-_CONSTRUCTORS = ("torch.randn", "torch.rand", "torch.randint", "torch.tensor", "torch.ones", "torch.zeros")
-_LONG_LINE = 84
-_HEAVIER: dict[type, int] = {ast.ClassDef: 4, ast.For: 8, ast.comprehension: 3}
-_BLOCKS = ("body", "orelse", "finalbody")
-
-
-def is_constructor(node: ast.AST) -> bool:
-    """A tensor made of literals alone, which is what a recorded value looks like."""
-    return isinstance(node, ast.Call) and _dotted(node.func) in _CONSTRUCTORS and used_names(node) == {"torch"}
-
-
-def _dotted(node: ast.expr) -> str:
-    return (
-        f"{node.value.id}.{node.attr}" if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) else ""
-    )
+Change = Callable[[ast.Module, Any], object]
+"""Edits a node of a fresh tree in place, and returns something false to decline."""
+_ALWAYS_BOUND = frozenset({*vars(builtins), "__file__", "__class__"})
+_IMPORTS = (ast.Import, ast.ImportFrom)
+_SET_APART = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
-def weight(node: ast.AST) -> float:
-    """About the number of things that a reader must follow. A literal is lighter than a name, which leads elsewhere."""
-    if isinstance(node, ast.Constant):
-        return 0.5
-    if is_constructor(node):
-        return 0.75
-    if isinstance(node, ast.Global):
-        return 1
-    own = (
-        3
-        if isinstance(node, ast.stmt) and not isinstance(node, ast.Pass)
-        else isinstance(node, ast.expr | ast.arg | ast.alias)
-    )
-    if isinstance(node, ast.Assign | ast.AugAssign | ast.Expr | ast.Return):  # A long one ships on several lines.
-        own += 6 * (len(ast.unparse(getattr(node, "value", None) or ast.Constant(None))) // _LONG_LINE)
-    return own + _HEAVIER.get(type(node), 0) + sum(map(weight, ast.iter_child_nodes(node)))
+class _Untouched(ast.stmt):
+    """Stands for a top-level statement that an edit does not look into."""
+
+    part: Part
+
+
+def _standing_for(part: Part) -> ast.stmt:
+    node = _Untouched()
+    node.part = part
+    return node
 
 
 @dataclass(frozen=True)
@@ -54,93 +43,101 @@ class Script:
         return ast.parse(self.text)
 
     @cached_property
+    def parts(self) -> Sequence[Part]:
+        return [part_of(ast.unparse(statement)) for statement in self.tree().body]
+
+    @cached_property
     def size(self) -> tuple[float, ...]:
-        tree = self.tree()
-        numbers = [node.value for node in ast.walk(tree) if isinstance(node, ast.Constant) and type(node.value) is int]
-        return weight(tree), sum(numbers), len(self.text)
+        return sum(part.weight for part in self.parts), sum(part.numbers for part in self.parts), len(self.text)
+
+    def _all(self, names: Callable[[Part], frozenset[str]]) -> frozenset[str]:
+        return frozenset().union(*map(names, self.parts))
 
     @cached_property
     def undefined(self) -> frozenset[str]:
-        tree = self.tree()
-        return frozenset(used_names(tree) - bound_names(tree) - _ALWAYS_BOUND)
+        """Globals that nothing binds, and attributes of `self` that nothing makes."""
+        members = self._all(lambda part: part.own_members) - self._all(lambda part: part.members)
+        names = self._all(lambda part: part.needs) - self._all(lambda part: part.binds) - _ALWAYS_BOUND
+        return names | {f"self.{name}" for name in members}
 
-    def edited(self, position: int, change: Callable[[ast.Module, ast.AST], object]) -> "Script | None":
-        """Apply `change` to the node at this position of `ast.walk`. None if it declines or breaks the file."""
-        tree = self.tree()
-        node = next(node for number, node in enumerate(ast.walk(tree)) if number == position)
-        script = script_from(drop_unused(tree)) if change(tree, node) else None
+    def _opened_at(self, position: int) -> tuple[ast.Module, ast.AST]:
+        """A tree in which only the statement that holds this position is parsed, and the node that is there."""
+        tree = ast.Module([_standing_for(part) for part in self.parts], [])
+        start = 1
+        for index, part in enumerate(self.parts):
+            if start <= position < start + part.nodes:
+                [tree.body[index]] = ast.parse(part.text).body
+                return tree, next(itertools.islice(ast.walk(tree.body[index]), position - start, None))
+            start += part.nodes
+        return tree, tree
+
+    def edited(self, position: int, change: Change, is_local: bool = False) -> "Script | None":
+        """Apply `change` to the node at this position. None if it declines or breaks the file.
+
+        One that `is_local` sees only the top-level statement that holds the node, and costs no more in a long file.
+        """
+        tree, node = self._opened_at(position) if is_local else (whole := self.tree(), numbered(whole)[position])
+        script = script_from(tree, is_pruned=True) if change(tree, node) else None
+        return script if script and script.undefined <= self.undefined else None
+
+    def _lines(self) -> list[str]:
+        return [line for part in self.parts if part.kind not in _IMPORTS for line in part.text.split("\n")]
+
+    def edit_to(self, other: "Script") -> Edit | None:
+        return edit_between(*([line for line in own._lines() if line.strip() != "pass"] for own in (self, other)))
+
+    def merged(self, base: "Script", other: "Script") -> "Script | None":
+        """With what `other` has changed of `base`, unless this one has changed the same lines."""
+        if (lines := merged_lines(base._lines(), self._lines(), other._lines())) is None:
+            return None
+        imports = dict.fromkeys(part.text for own in (self, other) for part in own.parts if part.kind in _IMPORTS)
+        try:
+            script = script_from(ast.parse("\n".join([*imports, *lines])), is_pruned=True)
+        except SyntaxError:
+            return None
         return script if script and script.undefined <= self.undefined else None
 
 
-def blocks(tree: ast.AST) -> Iterator[tuple[ast.AST, str]]:
-    """Each list of statements, outermost first, as its owner and the name of its field."""
-    for node in ast.walk(tree):
-        yield from ((node, name) for name in _BLOCKS if isinstance(getattr(node, name, None), list))
+def _narrowed(part: Part, needed: set[str]) -> Part:
+    if part.kind not in _IMPORTS or not part.is_optional or part.binds <= needed:
+        return part
+    statement: Any = ast.parse(part.text).body[0]
+    statement.names = [alias for alias in statement.names if bound_names(alias) & needed]
+    return part_of(ast.unparse(statement))
 
 
-def script_from(tree: ast.Module) -> Script | None:
-    for node, name in list(blocks(tree)):
-        block = [statement for statement in getattr(node, name) if not isinstance(statement, ast.Pass)]
-        is_needed = name == "body" or (name == "finalbody" and not getattr(node, "handlers", True))
-        setattr(node, name, block or ([ast.Pass()] if is_needed else []))
+def _in_use(parts: list[Part]) -> list[Part]:
+    """Without the functions, classes, imports and literal assignments that nothing leads to."""
+    binders = defaultdict(list)
+    for part in parts:
+        for name in part.binds:
+            binders[name].append(part)
+    needed: set[str] = set()
+    waiting = [part for part in parts if not part.is_optional]
+    while waiting:
+        for name in waiting.pop().needs - needed:
+            needed.add(name)
+            waiting += binders[name]
+    kept = [part for part in parts if not part.is_optional or part.binds & needed or _is_future(part)]
+    return [part if _is_future(part) else _narrowed(part, needed) for part in kept]
+
+
+def _is_future(part: Part) -> bool:
+    return part.text.startswith("from __future__ ")
+
+
+def _joined(parts: Iterable[Part]) -> Script:
+    ordered = sorted(parts, key=lambda part: not _is_future(part))
+    script = Script("\n".join("\n" * (part.kind in _SET_APART) + part.text for part in ordered).lstrip("\n"))
+    vars(script)["parts"] = ordered
+    return script
+
+
+def script_from(tree: ast.Module, is_pruned: bool = False) -> Script | None:
+    """With the imports that generated lines rely on. One that `is_pruned` also loses the definitions it never uses."""
     try:
-        text = ast.unparse(ast.parse(with_imports(ast.unparse(ast.fix_missing_locations(tree)))))
-        compile(text, "candidate", "exec", dont_inherit=True)
+        parts = [part for s in tree.body for part in ([s.part] if isinstance(s, _Untouched) else parts_from(s))]
     except (SyntaxError, ValueError):
         return None
-    return Script(text)
-
-
-def statement_of(tree: ast.Module, call: ast.Call) -> ast.stmt:
-    return [node for node in ast.walk(tree) if isinstance(node, ast.stmt) and call in ast.walk(node)][-1]
-
-
-def defined_by(statement: ast.stmt) -> set[str]:
-    """Of a function or a class, only its own name."""
-    return {statement.name} if isinstance(statement, ast.FunctionDef | ast.ClassDef) else bound_names(statement)
-
-
-def replace_node(tree: ast.AST, old: ast.AST, new: ast.AST | list[ast.stmt]) -> bool:
-    for parent in ast.walk(tree):
-        for name, value in ast.iter_fields(parent):
-            if value is old:
-                setattr(parent, name, new)
-                return True
-            if isinstance(value, list) and any(item is old for item in value):
-                position = next(i for i, item in enumerate(value) if item is old)
-                value[position : position + 1] = new if isinstance(new, list) else [new]
-                return True
-    return False
-
-
-def drop_unused(tree: ast.Module) -> ast.Module:
-    """Remove the functions, classes, imports and literal assignments that nothing names."""
-    while True:
-        used = used_names(tree) | {
-            name for n in ast.walk(tree) if isinstance(n, ast.Global | ast.Nonlocal) for name in n.names
-        }
-        changed = False
-        for node, name in list(blocks(tree)):
-            if not isinstance(node, ast.ClassDef):
-                kept = [statement for statement in getattr(node, name) if _is_used(statement, used)]
-                changed |= len(kept) < len(getattr(node, name))
-                setattr(node, name, kept)
-        if not changed:
-            return tree
-
-
-def _is_used(statement: ast.stmt, used: set[str]) -> bool:
-    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
-        registers = any("register" in (text := ast.unparse(d)) or "library" in text for d in statement.decorator_list)
-        return statement.name in used or registers
-    if isinstance(statement, ast.Import | ast.ImportFrom):
-        statement.names = [alias for alias in statement.names if alias.name == "*" or bound_names(alias) & used]
-        return bool(statement.names)
-    if isinstance(statement, ast.Assign) and all(isinstance(target, ast.Name) for target in statement.targets):
-        is_inert = isinstance(statement.value, ast.Constant | ast.Name) or is_constructor(statement.value)
-        return not is_inert or bool(bound_names(statement) & used)
-    return not (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant))
-
-
-def lines_of(statements: list[ast.stmt]) -> list[str]:
-    return [ast.unparse(ast.fix_missing_locations(statement)) for statement in statements]
+    script = _joined(_in_use(parts) if is_pruned else [part for part in parts if part.kind is not ast.Pass])
+    return _joined([*map(part_of, missing_imports(script.text, script.undefined)), *script.parts])

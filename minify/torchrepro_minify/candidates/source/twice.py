@@ -4,7 +4,7 @@ import ast
 import itertools
 
 from torchrepro_minify.candidates.sketch import EAGERS_DRAWS, assertion, indented, returning_the_error
-from torchrepro_minify.candidates.source.script import defined_by, lines_of, replace_node, statement_of
+from torchrepro_minify.candidates.source.trees import defined_by, lines_of, replace_node, statement_of
 from torchrepro_minify.candidates.text import bound_names, used_names
 from torchrepro_minify.wire.differences import PRINTED, RAISED, RESULT, Difference, Site
 

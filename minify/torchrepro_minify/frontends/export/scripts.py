@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from torchrepro_minify.candidates.sketch import Sides, assertion
 from torchrepro_minify.candidates.source.render import SourceSketch
-from torchrepro_minify.candidates.source.script import Script, replace_node, script_from, statement_of
+from torchrepro_minify.candidates.source.script import Script, script_from
+from torchrepro_minify.candidates.source.trees import replace_node, statement_of
 from torchrepro_minify.candidates.source.twice import call_at, parsed, unused_name
 from torchrepro_minify.candidates.text import with_imports
 from torchrepro_minify.wire.differences import Difference

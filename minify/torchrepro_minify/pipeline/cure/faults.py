@@ -97,7 +97,7 @@ def _reduced(trial: Trial, finding: Finding, first: Subject) -> Subject | None:
     marks = [remedy.mark for remedy in trial.patch.remedies[-1:] if remedy.mark]
     if any(mark in outcome.text for mark in marks):
         return None
-    report = with_repro(finding, outcome, observer.project, observer.interpreter)
+    report = with_repro(finding, outcome, observer.project)
     return Subject(case, outcome, report, {})
 
 

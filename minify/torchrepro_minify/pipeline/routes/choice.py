@@ -10,6 +10,7 @@ from torchrepro_minify.candidates.constants.inventing import stand_ins
 from torchrepro_minify.candidates.text import comment, formatted
 from torchrepro_minify.pipeline.case import Case
 from torchrepro_minify.pipeline.routes import graph, minifier, source
+from torchrepro_minify.pipeline.routes.credit import credit, installed
 from torchrepro_minify.pipeline.routes.reduced import Draft, Reduced
 from torchrepro_minify.pipeline.routes.shedding import Kept, accepted_of, requoted
 from torchrepro_minify.pipeline.routes.variables import Variables, private_values, with_variables
@@ -17,6 +18,7 @@ from torchrepro_minify.pipeline.routes.vocabulary import Vocabulary
 from torchrepro_minify.pipeline.verify import Proof, verify
 from torchrepro_minify.runtime.cuda_mapping import INTERPRETER
 from torchrepro_minify.runtime.interpreter import Interpreter
+from torchrepro_minify.runtime.sources import third_party_imports
 from torchrepro_minify.search.loop import OutOfTimeError, surviving
 from torchrepro_minify.search.prober import Prober
 from torchrepro_minify.symptoms.failure import Failure
@@ -28,6 +30,9 @@ class Outcome:
     draft: Draft
     text: str
     proof: Proof
+    requires: list[str]
+    """The libraries that it imports, pinned."""
+    credits: list[str]
 
     @property
     def failure(self) -> Failure:
@@ -70,14 +75,18 @@ def _order(case: Case) -> list[str]:
 def _verified(case: Case, reduced: Reduced, draft: Draft) -> Outcome:
     failure = draft.failure or reduced.failure
     heading = comment(f"torch {case.interpreter.facts.torch}: {failure.heading(draft.evidence)}")
-    text = f"{heading}\n{formatted(with_variables(draft.text, draft.variables))}"
+    imports = third_party_imports(draft.text)
+    found = installed([*imports, *draft.lenders], case.interpreter)
+    requires, credits = [found.requirements[name] for name in imports], [credit(name, found) for name in draft.lenders]
+    remarks = map(comment, [*[f"pip install {' '.join(requires)}"] * bool(requires), *credits])
+    text = "\n".join([heading, *remarks, formatted(with_variables(draft.text, draft.variables))])
     proof = verify(case.interpreter, text, failure, case.finding.frontend, draft.has_margin)
     statement = f"import {proof.unloaded}\n"
     if proof.unloaded and statement not in draft.text and case.interpreter.progress.left > 0:
         mended = _verified(case, reduced, replace(draft, text=statement + draft.text))
         if mended.proof.verified:
             return mended
-    return Outcome(reduced, draft, text, proof)
+    return Outcome(reduced, draft, text, proof, requires, credits)
 
 
 def proven(case: Case, reduced: Reduced) -> Outcome:
@@ -147,13 +156,15 @@ def reproduce(case: Case) -> Outcome | None:
     return outcome and _with_made_up_variables(case, _with_fewest_variables(case, outcome), words)
 
 
-def _by_route(name: str, case: Case, prober: Prober, variables: Variables, words: Vocabulary) -> Outcome | None:
+def _by_route(
+    name: str, case: Case, prober: Prober, variables: Variables, words: Vocabulary, is_first: bool
+) -> Outcome | None:
     prober.progress.begin("capture")
     with surviving(prober.progress.slipped):
         if reduced := _ROUTES[name](case, prober, words):
             return proven(case, replace(reduced, drafts=(replace(d, variables=variables) for d in reduced.drafts)))
         prober.progress.log(f"The {name} route has no candidate that shows the fault.")
-        if name == _order(case)[0]:
+        if is_first:
             case.notes.append(f"The {name} route had no candidate that shows the fault.")
         return None
     case.notes.append(f"The {name} route was ended by an error in torchrepro itself.")
@@ -162,9 +173,10 @@ def _by_route(name: str, case: Case, prober: Prober, variables: Variables, words
 
 def _by_any_route(case: Case, interpreter: Interpreter, variables: Variables, words: Vocabulary) -> Outcome | None:
     unverified = None
-    for name in _order(case):
+    for name in (order := _order(case)):
         try:
-            outcome = _by_route(name, case, Prober(interpreter, case.finding.frontend.control), variables, words)
+            prober = Prober(interpreter, case.finding.frontend.control)
+            outcome = _by_route(name, case, prober, variables, words, is_first=name == order[0])
         except OutOfTimeError:
             case.is_out_of_time = True
             case.notes.append("The job was stopped, or its budget ran out, before a candidate showed the fault.")

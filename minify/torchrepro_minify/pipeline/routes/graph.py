@@ -15,9 +15,9 @@ from torchrepro_minify.candidates.graph.passes import reduce_program
 from torchrepro_minify.candidates.graph.passes.work import Work
 from torchrepro_minify.candidates.graph.polish import polished, renamed
 from torchrepro_minify.candidates.graph.program import Program, Tensor, Value, as_stored, program_from
-from torchrepro_minify.candidates.text import count_lines
+from torchrepro_minify.candidates.sketch import Sketch
 from torchrepro_minify.contract.report import GraphNode, Growth
-from torchrepro_minify.pipeline.routes import reduced
+from torchrepro_minify.pipeline.routes.driver import Driver
 from torchrepro_minify.pipeline.routes.reduced import Draft, Reduced
 from torchrepro_minify.pipeline.routes.shedding import Kept, Shedding, Shown, accepted_of, kept_of
 from torchrepro_minify.pipeline.routes.vocabulary import Vocabulary
@@ -33,10 +33,28 @@ _MAX_EMBEDDED_ELEMENTS, _MAX_ANNOUNCED_ELEMENTS = 2**20, 2**12
 _MAX_DRAWN_STEPS, _WORTH_GUESSING = 60, 4
 
 
-def _check(program: Program, failure: Failure, bench: Bench, is_whole: bool = True) -> Evidence | None:
-    test = failure.shown_by if is_whole else failure.suggested_by
-    found = test(bench.sketch(program), bench.prober) if program.steps else None
-    return found and replace(found, ops=program.ops)
+class _Graphs(Driver[Program]):
+    def __init__(self, finding: Finding, prober: Prober) -> None:
+        super().__init__(finding, prober)
+        keeps_data, eager_raises = not self.failure.is_costly, self.failure.eager_raises
+        self.bench = Bench(prober, self.frontend.graph_sketch, keeps_data=keeps_data, eager_raises=eager_raises)
+
+    def sketch(self, candidate: Program) -> Sketch:
+        return self.bench.sketch(candidate)
+
+    def shown_as(self, candidate: Program, evidence: Evidence) -> Sketch:
+        shown = candidate if evidence.difference else polished(candidate)
+        return self.bench.sketch(_with_less_data(shown, _MAX_ANNOUNCED_ELEMENTS), final=True)
+
+    def at(self, candidate: Program, stage: str | None) -> Program:
+        return self.frontend.program_at(candidate, stage)
+
+    def check(self, candidate: Program, failure: Failure | None = None, is_whole: bool = True) -> Evidence | None:
+        found = super().check(candidate, failure, is_whole) if candidate.steps else None
+        return found and replace(found, ops=candidate.ops)
+
+    def reduce(self, search: Search[Program, Evidence]) -> bool:
+        return reduce_program(Work(search, self.bench.values, self.bench.store))
 
 
 def _with_less_data(program: Program, most: int) -> Program:
@@ -80,7 +98,8 @@ def _shortcuts(program: Program, finding: Finding, failure: Failure, bench: Benc
         yield from failure.guesses(program, bench, finding.report, finding.blamed)
 
 
-def _open(finding: Finding, failure: Failure, bench: Bench) -> tuple[Program, Evidence] | None:
+def _open(driver: _Graphs) -> tuple[Program, Evidence] | None:
+    finding, failure, bench = driver.finding, driver.failure, driver.bench
     for capture in (form for graph in finding.graphs for form in (graph, graph.faithful) if form):
         tried: list[Program] = []
         for program in _variants(capture, finding, failure, bench):
@@ -88,7 +107,7 @@ def _open(finding: Finding, failure: Failure, bench: Bench) -> tuple[Program, Ev
             is_for_guesses = not tried or (len(tried) == 1 and bench.values(tried[0]) is None)
             shortcuts = _shortcuts(program, finding, failure, bench) if is_for_guesses else ()
             for candidate in itertools.chain(shortcuts, [program]):
-                if evidence := _check(candidate, failure, bench):
+                if evidence := driver.check(candidate):
                     return candidate, evidence
             tried.append(program)
     return None
@@ -113,12 +132,14 @@ def _drawing(program: Program, known: dict[str, Value]) -> tuple[GraphNode, ...]
     return tuple(nodes)
 
 
-def _forms(program: Program, evidence: Evidence, failure: Failure, bench: Bench) -> Iterator[tuple[Program, Evidence]]:
+def _forms(
+    program: Program, evidence: Evidence, failure: Failure, driver: _Graphs
+) -> Iterator[tuple[Program, Evidence]]:
     """The most readable first. A check names values and sets a tolerance, so a form that has one is probed anew."""
     lighter = _with_less_data(program, _MAX_EMBEDDED_ELEMENTS)
     for form in dict.fromkeys([polished(lighter), lighter]):
         with contextlib.suppress(OutOfTimeError):
-            if found := _check(form, failure, bench) if evidence.difference else evidence:
+            if found := driver.check(form, failure) if evidence.difference else evidence:
                 yield form, replace(found, ops=program.ops)
     yield program, evidence
 
@@ -141,9 +162,9 @@ def _without_data(shedding: Shedding[Program], store: DataStore) -> bool:
     return False
 
 
-def _shed(shown: Shown[Program], is_reduced: bool, bench: Bench, words: Vocabulary) -> tuple[Shown[Program], Kept]:
-    store = bench.store
-    shedding = Shedding(shown, lambda program, failure: _check(program, failure, bench), bench.prober, words)
+def _shed(shown: Shown[Program], is_reduced: bool, driver: _Graphs, words: Vocabulary) -> tuple[Shown[Program], Kept]:
+    store = driver.bench.store
+    shedding = Shedding(shown, driver.check, driver.prober, words)
     with contextlib.suppress(OutOfTimeError):
         if not is_reduced and count_elements(shown.candidate, store) and _without_data(shedding, store):
             return shedding.shown, Kept.NOTHING
@@ -152,18 +173,17 @@ def _shed(shown: Shown[Program], is_reduced: bool, bench: Bench, words: Vocabula
     return shedding.shown, kept_of(left, count_elements(program, store, but=shedding.replaced))
 
 
-def _drafts(
-    search: Search[Program, Evidence], own: Failure, finished: bool, bench: Bench, words: Vocabulary
-) -> Iterator[Draft]:
+def _drafts(search: Search[Program, Evidence], finished: bool, driver: _Graphs, words: Vocabulary) -> Iterator[Draft]:
+    bench = driver.bench
     bench.prober.until = float("inf")  # The few runs that follow belong to verification.
-    for rank, best in enumerate(reduced.candidates_to_verify(search, bench.prober)):
-        shown, kept = _shed(Shown(*best, own), finished and rank == 0, bench, words)
+    for rank, best in enumerate(driver.to_verify(search)):
+        shown, kept = _shed(Shown(*best, driver.failure), finished and rank == 0, driver, words)
         program, evidence, failure = shown.candidate, shown.evidence, shown.failure
         try:
             known = all_values(program, (rank == 0 and bench.values(program)) or [{}])
         except OutOfTimeError:
             known = {}
-        for form, found in itertools.islice(_forms(program, evidence, failure, bench), 1 if rank else None):
+        for form, found in itertools.islice(_forms(program, evidence, failure, driver), 1 if rank else None):
             yield Draft(
                 failure.text(bench.sketch(form, final=True), found),
                 found,
@@ -172,7 +192,7 @@ def _drafts(
                 _drawing(program, known),
                 kept,
                 failure,
-                has_margin=reduced.margin_of(bench.sketch(form), failure, bench.prober),
+                has_margin=driver.margin(form, failure),
             )
 
 
@@ -184,37 +204,10 @@ def _growth(prober: Prober) -> list[Growth]:
 
 
 def follow(finding: Finding, prober: Prober, words: Vocabulary) -> Reduced | None:
-    assert finding.failure
-    failure, frontend, progress = finding.failure, finding.frontend, prober.progress
-    reduced.prepare(prober, failure, finding.setup)
-    bench = Bench(prober, frontend.graph_sketch, keeps_data=not failure.is_costly, eager_raises=failure.eager_raises)
-
-    def check(program: Program) -> Evidence | None:
-        return _check(program, failure, bench)
-
-    def check_at(program: Program, stage: str) -> Evidence | None:
-        return _check(frontend.program_at(program, stage), failure.at_another_stage(), bench)
-
-    def announce(program: Program, found: Evidence) -> None:
-        shown = _with_less_data(program if found.difference else polished(program), _MAX_ANNOUNCED_ELEMENTS)
-        text = failure.text(bench.sketch(shown, final=True), found)
-        progress.best(text, program.ops, count_lines(text))
-
-    if (opening := _open(finding, failure, bench)) is None:
+    driver = _Graphs(finding, prober)
+    if (opening := _open(driver)) is None:
         return None
-    first, evidence = opening
-    if failure.stage is None:
-        failure = replace(failure, stage=reduced.find_stage(prober, first.setup, partial(check_at, first)))
-    progress.begin("reduce")
-    cheapest = frontend.program_at(first, reduced.cheapest_stage(failure))
-    cheapest = cheapest if cheapest == first or check(cheapest) else first
-    held = reduced.within_its_stage(check, check_at, prober, finding, failure)
-    quick = partial(_check, failure=failure, bench=bench, is_whole=False)
-    search = reduced.search_from(cheapest, evidence, quick, held, announce, failure, prober)
-    with reduced.limiting_costly_search(prober, failure):
-        finished = reduce_program(Work(search, bench.values, bench.store))
-    with prober.in_overtime():
-        search.conclude()
+    search, finished = driver.shrunk(*driver.staged(*opening, finding.frontend.last_stage(opening[0].setup)))
     growth = _growth(prober) if finding.report.hang else []
-    drafts = _drafts(search, failure, finished, bench, words)
-    return Reduced("graph", failure, drafts, finished, growth, "ops" if growth else None, best=as_stored(search.best))
+    drafts, best = _drafts(search, finished, driver, words), as_stored(search.best)
+    return Reduced("graph", driver.failure, drafts, finished, growth, "ops" if growth else None, best=best)

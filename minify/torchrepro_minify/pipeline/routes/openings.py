@@ -2,23 +2,26 @@
 
 import ast
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from torchrepro_minify.candidates.sketch import indented, within
 from torchrepro_minify.candidates.source.flatten import flattened
-from torchrepro_minify.candidates.source.script import drop_unused, script_from
+from torchrepro_minify.candidates.source.script import Script, script_from
 from torchrepro_minify.pipeline.case import Opening
 from torchrepro_minify.runtime.observer import Observer
-from torchrepro_minify.runtime.places import Line
+from torchrepro_minify.runtime.places import Line, is_pythons
 from torchrepro_minify.runtime.sources import third_party_imports
 from torchrepro_minify.runtime.watch import Limits
+from torchrepro_minify.search.prober import Prober
 from torchrepro_minify.symptoms.finding import Finding
-from torchrepro_minify.wire.records import Lift, Lifted
+from torchrepro_minify.wire.records import Inlined, Lift, Lifted
 
+Coverages = dict[str, dict[str, list[Any]]]
 _LIFT_SHARE = 0.1
-_MAX_FRAMES = 4
+_MAX_FRAMES = 6
 _BACKWARD = (
     "next(t for t in torch.utils._pytree.tree_leaves(out) if getattr(t, 'requires_grad', False)).sum().backward()"
 )
@@ -49,47 +52,69 @@ def _at_its_loop(observer: Observer, place: Line) -> Line:
     return file, max((node.lineno for node in loops if node.lineno <= line <= (node.end_lineno or 0)), default=line)
 
 
-def _lifted(finding: Finding, observer: Observer) -> dict[str, Lift]:
+def _frames(finding: Finding, observer: Observer) -> list[Line]:
+    """Outermost first, each once however deep a recursion went."""
+    stack = [_at_its_loop(observer, place) for place in finding.loop] or finding.stack
+    return list(dict.fromkeys(frame for frame in stack if not is_pythons(frame[0])))[-_MAX_FRAMES:]
+
+
+def _united(*coverages: Coverages) -> Coverages:
+    places = dict.fromkeys(place for own in coverages for place in own)
+    parts = {place: [own[place] for own in coverages if place in own] for place in places}
+    return {place: {kind: [i for part in own for i in part[kind]] for kind in own[0]} for place, own in parts.items()}
+
+
+def _lifted(finding: Finding, observer: Observer) -> Iterator[tuple[str, Lift]]:
+    """From the innermost place outwards. Code that asks whether it is being compiled is followed both ways."""
     if not finding.calls or not finding.frontend.can_lift:
-        return {}
-    limits = Limits(observer.options.budget * _LIFT_SHARE)
-    stack = ([_at_its_loop(observer, place) for place in finding.loop] or finding.stack)[-_MAX_FRAMES:]
+        return
+    limits, stack = Limits(observer.options.budget * _LIFT_SHARE), _frames(finding, observer)
 
-    def lift(**known: Any) -> Lifted | None:
-        return observer.run("eager", limits, task="lift", calls=finding.calls, stack=stack, **known).first(Lifted)
+    def lift(**known: Any) -> Lifted:
+        run = observer.run("eager", limits, task="lift", calls=finding.calls, stack=stack, **known)
+        return run.first(Lifted) or Lifted({}, {})
 
-    if (covered := lift()) is None or (result := lift(coverage=covered.coverage)) is None:
-        return {}
-    order = sorted(result.lifts, key=lambda name: (name == "call", name[0], name.endswith("function")))
-    return {name: result.lifts[name] for name in order}
+    if not (plain := lift().coverage):
+        return
+    asks = any(name.endswith("_compiling") for name in plain["call"]["names"])
+    other = lift(as_if_compiling=True).coverage if asks else {}
+    lifts = lift(coverage=_united(plain, other), as_if_compiling=len(other) >= len(plain)).lifts
+    for name in sorted(lifts, key=lambda name: (name == "call", name[0], name.endswith("function"))):
+        yield from ((name, own) for own in lifts[name])
 
 
-def _opening(tree: ast.Module | None, origin: str) -> Iterator[Opening]:
-    if script := tree and script_from(drop_unused(tree)):
-        yield Opening(script.text, origin)
+def _opening(text: str | ast.Module, origin: str, borrowed: Mapping[str, str] = {}) -> Iterator[Opening]:
+    with contextlib.suppress(SyntaxError):
+        if script := script_from(ast.parse(text) if isinstance(text, str) else text, is_pruned=True):
+            yield Opening(script.text, origin, tuple(borrowed.items()))
 
 
 def lifted_call(lift: Lift, finding: Finding, origin: str) -> Iterator[Opening]:
-    with contextlib.suppress(SyntaxError):
-        yield from _opening(ast.parse(_driven(lift, finding)), origin)
+    return _opening(_driven(lift, finding), origin, lift.borrowed)
 
 
 def whole_script(observer: Observer) -> list[Opening]:
-    return list(_opening(flattened(observer.project), "whole script"))
+    return list(_opening(tree, "whole script")) if (tree := flattened(observer.project)) else []
+
+
+def inlined(script: Script, prober: Prober) -> Iterator[Opening]:
+    """With copies of what it runs of libraries, in place of their imports."""
+    for found in prober.eager(script.text, replace(prober.control, task="inline"), is_slow=True).all(Inlined):
+        yield from _opening(found.text, "script without its libraries", found.borrowed)
 
 
 def openings(finding: Finding, observer: Observer) -> Iterator[Opening]:
     """A crash names its place, so it is tried from there outwards. Other faults need the script's own loop."""
     assert finding.failure
     whole = whole_script(observer)
-    is_self_contained = len(observer.project.sources) == 1 and all(_imports_only_torch(item.text) for item in whole)
+    is_self_contained = len(observer.project.sources) == 1 and not any(libraries_of(item.text) for item in whole)
     first = whole if finding.failure.needs_the_loop and is_self_contained else []
     yield from first
-    for name, lift in _lifted(finding, observer).items():
+    for name, lift in _lifted(finding, observer):
         yield from lifted_call(lift, finding, {"call": "compiled call"}.get(name, f"failing {name.split()[-1]}"))
     if not finding.failure.is_measured and not first:
         yield from whole
 
 
-def _imports_only_torch(text: str) -> bool:
-    return set(third_party_imports(text)) <= {"numpy"}
+def libraries_of(text: str) -> list[str]:
+    return [name for name in third_party_imports(text) if name != "numpy"]

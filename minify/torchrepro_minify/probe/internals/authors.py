@@ -86,9 +86,14 @@ def raised_by_another(error: BaseException) -> bool:
     return str(frame.f_globals.get("__name__", "torch")).partition(".")[0] != "torch"
 
 
+def foreign_parts(module: Any) -> Iterator[tuple[Any, Any]]:
+    """Each with its node."""
+    parts = (part for part in module.modules() if isinstance(part, torch.fx.GraphModule))
+    return ((node, found) for part in parts for node in part.graph.nodes for found in _foreign_parts(node))
+
+
 def foreign_code(module: Any) -> str:
     """The name of something that the graph or one of its bodies runs, and that is not torch's own. Else empty."""
-    parts = (part for part in module.modules() if isinstance(part, torch.fx.GraphModule))
-    for found in (found for part in parts for node in part.graph.nodes for found in _foreign_parts(node)):
+    for _, found in foreign_parts(module):
         return str(found if graphs.operator_name(found) else getattr(found, "__name__", found))
     return ""

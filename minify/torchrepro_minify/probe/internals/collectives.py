@@ -1,6 +1,7 @@
-"""Graphs that talk to other ranks. One rank cannot run such a graph again, since the others would not answer."""
+"""Graphs that talk to other ranks. When one rank runs such a graph again, the others do not answer."""
 
 import contextlib
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -36,3 +37,49 @@ def make_local(module: Any) -> None:
             if call := _local_call(node):
                 node.target, node.args, node.kwargs = call
     module.recompile()
+
+
+def is_exchange(op: Any) -> bool:
+    return any(word in op.namespace for word in ("c10d", "symm_mem", "dtensor"))
+
+
+def _group(given: Any) -> Any:
+    return torch.distributed.distributed_c10d._resolve_process_group(given) if isinstance(given, str) else given
+
+
+def _reduced(tensor: Any, how: str, group: Any) -> Any:
+    return (tensor * _group(group).size() if how == "sum" else tensor.clone()).contiguous()
+
+
+def _all_to_all(tensor: Any, received: list[int], _sent: list[int], _group: Any) -> Any:
+    return tensor[torch.arange(sum(received), device=tensor.device) % len(tensor)]
+
+
+_ALONE: dict[str, Callable[..., Any]] = {
+    "all_reduce": _reduced,
+    "all_gather_into_tensor": lambda tensor, size, _: torch.cat([tensor] * size),
+    "reduce_scatter_tensor": lambda tensor, how, size, own: _reduced(tensor.chunk(size)[_group(own).rank()], how, own),
+    "all_to_all_single": _all_to_all,
+    "broadcast": lambda tensor, *_: tensor.clone(memory_format=torch.contiguous_format),
+}
+
+
+def answer_alone(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """What an exchange would give if every rank held what this one holds. NotImplemented for one that is not known.
+
+    Any two orders of exchanges that are equal among real ranks are equal here too, and no other rank is needed.
+    """
+    name = op.overloadpacket.__name__
+    if name == "wait_tensor":
+        return args[0]
+    if name == "_wrap_tensor_autograd":
+        return args[0].clone()
+    base = name.removesuffix("_").removesuffix("_out").removesuffix("_coalesced")
+    if "functional" not in op.namespace or base not in _ALONE:
+        return NotImplemented
+    is_several = isinstance(args[0], list | tuple)
+    tensors = args[0] if is_several else [args[0]]
+    results = [_ALONE[base](tensor, *args[1:]) for tensor in tensors]
+    targets = [kwargs["out"]] if "out" in kwargs else tensors if name.endswith("_") else ()
+    results = [target.copy_(result) for target, result in zip(targets, results, strict=False)] or results
+    return results if is_several else results[0]

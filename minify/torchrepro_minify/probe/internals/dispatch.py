@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
+from . import collectives, shards
 from .graphs import leaves
 
 Handler = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
@@ -15,16 +16,30 @@ Handler = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
 class Intercept(TorchDispatchMode):  # type: ignore[misc]
     supports_higher_order_operators = True
 
-    def __init__(self, handler: Handler, before_higher_order: Callable[[Any], None] = lambda _: None) -> None:
+    def __init__(
+        self, handler: Handler, before_higher_order: Callable[[Any, list[Any]], None] = lambda *_: None
+    ) -> None:
         """The handler has no say inside a higher-order op."""
         super().__init__()
         self.handler, self.before_higher_order = handler, before_higher_order
 
-    def __torch_dispatch__(self, op: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if not isinstance(op, torch._ops.OpOverload):
-            self.before_higher_order(op)
+            self.before_higher_order(op, leaves((args, kwargs)))
             return op(*args, **(kwargs or {}))
-        return self.handler(op, args, kwargs or {})
+        if types and any(issubclass(kind, shards.kinds()) for kind in types):
+            return NotImplemented  # It comes here again as ops on this rank's shards.
+        return self.handler(op, args, kwargs or {}) if self._has_a_say(op) else op(*args, **(kwargs or {}))
+
+    def _has_a_say(self, op: Any) -> bool:
+        return not collectives.is_exchange(op)
+
+
+class LastResort(Intercept):
+    """The one kind whose handler is given the exchanges with other ranks."""
+
+    def _has_a_say(self, op: Any) -> bool:
+        return True
 
 
 def unobserved() -> Any:

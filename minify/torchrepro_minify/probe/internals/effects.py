@@ -5,6 +5,7 @@ version would not do: it stands still for a write through `.data`, by a foreach 
 """
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,7 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensorMode, unset_fake_temporarily
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
-from . import authors, dispatch, graphs, modes
+from . import authors, collectives, dispatch, graphs, modes, outside, shards
 
 
 @dataclass(frozen=True)
@@ -30,16 +31,16 @@ class Effects:
     """Inside a higher-order op, where a dispatch mode may have no say."""
 
 
-def effects_of(module: Any) -> Effects:
-    """Call it before the compiler has had the graph."""
+def effects_of(module: Any, opened: outside.Opened | None = None) -> Effects:
+    """Call it before the compiler has had the graph. Of one that is `opened`, the answered ops do not run."""
     examples = [graphs.example(node) for node in graphs.input_nodes(module)]
     tensors = frozenset(position for position, value in enumerate(examples) if isinstance(value, torch.Tensor))
     written = frozenset(position for position in tensors if graphs.version(examples[position]))
-    if foreign := authors.foreign_code(module):
+    if not opened and (foreign := authors.foreign_code(module)):
         return Effects(written, tensors, foreign, draws=True)
     rehearsal = _Rehearsal()
     with contextlib.suppress(Exception):  # An op may need data, or have no kernel for tensors without any.
-        rehearsal.run(module, examples)
+        rehearsal.run(module, examples, opened)
     written |= rehearsal.written
     at_risk = written if rehearsal.is_complete else tensors
     draws = rehearsal.draws or not rehearsal.is_complete
@@ -54,6 +55,9 @@ def _stand_in(value: Any) -> Any:
     """With the sizes of this call, so that nothing adds a guard to the compilation that is going on."""
     if not isinstance(value, torch.Tensor):
         return graphs.concrete(value)
+    if shards.is_spread(value):
+        part = shards.held_here(value)
+        return _stand_in(getattr(part, "elem", part)).detach().requires_grad_(value.requires_grad)
     if value.layout != torch.strided:
         raise NotImplementedError(value.layout)
     shape, strides = ([graphs.concrete(number) for number in numbers] for numbers in (value.shape, value.stride()))
@@ -90,24 +94,39 @@ class _Rehearsal:
         self.draws = self.draws_in_a_body = self.is_complete = False
         self._positions: dict[int, int] = {}
 
-    def run(self, module: Any, examples: list[Any]) -> None:
+    def run(self, module: Any, examples: list[Any], opened: outside.Opened | None) -> None:
         # A body may run where no dispatch mode sees it, or only in the backward pass.
-        bodies = [effects_of(body) for body in module.children() if isinstance(body, torch.fx.GraphModule)]
+        bodies = list(map(effects_of, outside.hidden_bodies(opened.twin if opened else module)))
         self.draws = self.draws_in_a_body = any(body.draws for body in bodies)
         self.foreign = next((body.foreign for body in bodies if body.foreign), "")
-        twin = graphs.detached_twin(module)
+        twin = opened.twin if opened else graphs.detached_twin(module)
         with _without_data():
             inputs = [_stand_in(value) for value in examples]
             storages = {i: value.untyped_storage() for i, value in enumerate(inputs) if torch.is_tensor(value)}
             self._positions = {storage._cdata: position for position, storage in storages.items()}
-            with dispatch.Intercept(self._note):
-                twin.forward(*inputs)
+            with dispatch.LastResort(self._note):
+                if opened:
+                    spread = (shards.spreader(like)(part) for like, part in zip(examples, inputs, strict=True))
+                    opened.twin.forward(functools.partial(self._answer, opened), *spread)
+                else:
+                    twin.forward(*inputs)
         self.is_complete = not self.foreign and not any(body.at_risk for body in bodies)
 
+    def _answer(self, opened: outside.Opened, number: int, args: Any, kwargs: Any) -> Any:
+        packet = outside.packet_of(opened.nodes[number])
+        for overload in packet.overloads():
+            self._note_writes(getattr(packet, overload), args, kwargs)
+        return graphs.map_leaves(_stand_in, graphs.example(opened.nodes[number]))
+
+    def _note_writes(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        storages = map(_storage, dispatch.written_by(op, args, kwargs))
+        self.written.update(self._positions[storage] for storage in storages if storage in self._positions)
+
     def _note(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        self._note_writes(op, args, kwargs)
+        if collectives.is_exchange(op) and (answer := collectives.answer_alone(op, args, kwargs)) is not NotImplemented:
+            return answer
         if op.namespace != "prim" and not authors.is_own(op):
             self.foreign = str(op)
         self.draws |= dispatch.draws(op, args, kwargs)
-        storages = map(_storage, dispatch.written_by(op, args, kwargs))
-        self.written.update(self._positions[storage] for storage in storages if storage in self._positions)
         return op(*args, **kwargs)

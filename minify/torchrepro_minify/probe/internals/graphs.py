@@ -3,7 +3,7 @@
 import copy
 import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -94,12 +94,11 @@ def has_transforms(module: Any) -> bool:
     return any(_ENTERS_A_LEVEL.search(getattr(node.target, "__name__", "")) for node in module.graph.nodes)
 
 
-def as_operators(twin: Any, arguments: Sequence[Any]) -> Any:
+def as_operators(run: Callable[..., Any], arguments: Sequence[Any]) -> Any:
     """The ATen operators that a graph comes to, traced on tensors with no data. Its transforms are then gone."""
     from torch.fx.experimental.proxy_tensor import make_fx
 
     with torch._guards.tracing(None), torch.fx.traceback.preserve_node_meta():
-        run = torch.fx.Interpreter(twin).run
         flat = make_fx(lambda *args: run(*args), tracing_mode="fake")(*map(concrete, arguments))
     flat.graph.eliminate_dead_code()
     return flat
@@ -197,10 +196,10 @@ def is_freed(value: Any) -> bool:
 
 def draws_random_numbers(module: Any) -> bool:
     """By the names of its ops. Dropout counts only where it is on."""
-    return any(_is_random(node) for part in module.modules() if hasattr(part, "graph") for node in part.graph.nodes)
+    return any(is_random(node) for part in module.modules() if hasattr(part, "graph") for node in part.graph.nodes)
 
 
-def _is_random(node: Any) -> bool:
+def is_random(node: Any) -> bool:
     if not node.op.startswith("call"):
         return False
     name = str(getattr(node.target, "__name__", node.target))

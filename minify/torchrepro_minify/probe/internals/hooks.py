@@ -196,6 +196,13 @@ def traced_code() -> list[Any]:
     return list(getattr(context, "traced_code", ()))
 
 
+def dynamos_wrapper(function: Function) -> str | None:
+    """The call that makes such a wrapper, with a place for what it wraps."""
+    if vars(function).get("_torchdynamo_wrapper_id") != id(function) or not hasattr(function, "__wrapped__"):
+        return None
+    return "torch.compiler.disable({})" if vars(function).get("_torchdynamo_disable") else "torch.compile({})"
+
+
 def is_torchs(code: Any) -> bool:
     return bool(code.co_filename.startswith(_TORCH))
 

@@ -13,6 +13,8 @@ from . import authors, devices, graphs, modes
 from .failures import unwrap
 from .hooks import Function, has_transform_active, hide_from_dynamo
 
+_NO_NORMS = torch.zeros(0, device="cpu")
+
 
 def graphs_compiled() -> int:
     """Since the last reset, which forgets the compiled code but leaves the counter."""
@@ -45,6 +47,32 @@ def uses_cuda_graphs(arguments: dict[str, Any]) -> bool:
     return bool(
         (arguments.get("options") or {}).get("triton.cudagraphs", default) or arguments.get("backend") == "cudagraphs"
     )
+
+
+def calls_through_the_dispatcher(arguments: dict[str, Any]) -> bool:
+    """Whether a dispatch mode is known to see each exchange that the compiled code makes."""
+    is_native = (arguments.get("options") or {}).get("cpp_wrapper", torch._inductor.config.cpp_wrapper)
+    return not is_native and str(arguments.get("backend", "inductor")).startswith(("inductor", "aot_eager"))
+
+
+def norms(tensors: list[Any]) -> Any:
+    """As one tensor. A float16 norm would overflow."""
+    if not tensors:
+        return _NO_NORMS
+    tracks = torch.is_grad_enabled()
+    torch._C._set_grad_enabled(False)
+    try:
+        if (
+            len(kinds := {(tensor.dtype, tensor.device) for tensor in tensors}) == 1
+            and tensors[0].dtype != torch.float16
+        ):
+            return torch.stack(torch._foreach_norm(tensors))
+        device = max((device for _, device in kinds), key=lambda own: own.type != "cpu")
+        wide = (torch.promote_types(tensor.dtype, torch.float32) for tensor in tensors)
+        found = (torch.linalg.vector_norm(tensor, dtype=dtype) for tensor, dtype in zip(tensors, wide, strict=True))
+        return torch.stack([norm.to(device, non_blocking=True) for norm in found])
+    finally:
+        torch._C._set_grad_enabled(tracks)
 
 
 def is_being_traced() -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from .copier import Coverage, is_importable
+from .coverage import Coverage, is_importable
 
 _MAX_OBJECTS, _MAX_ITEMS = 2000, 64
 _CALLED_BY_TORCH = ("forward", "backward", "setup_context", "training")
@@ -25,9 +25,8 @@ def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
 
 class _Foresight:
     def __init__(self) -> None:
-        self.names: set[str] = set(_CALLED_BY_TORCH)
-        self.functions: set[tuple[str, int]] = set()
-        self.lines: set[tuple[str, int]] = set()
+        self.coverage = Coverage(names=set(_CALLED_BY_TORCH))
+        self.names = self.coverage.names
 
     def parts(self, value: Any) -> Iterator[Any]:
         if isinstance(value, types.MethodType):
@@ -52,10 +51,8 @@ class _Foresight:
     def _of_a_function(self, function: Any) -> Iterator[Any]:
         if not isinstance(function, types.FunctionType) or is_importable(function.__module__):
             return
+        self.coverage.add_all_of(function.__code__)
         for code in _codes(function.__code__):
-            self.functions.add((code.co_filename, code.co_firstlineno))
-            self.lines.update((code.co_filename, line) for *_, line in code.co_lines() if line)
-            self.names.update(code.co_names, (text for text in code.co_consts if isinstance(text, str)))
             yield from (function.__globals__[name] for name in code.co_names if name in function.__globals__)
         yield from (cell.cell_contents for cell in function.__closure__ or () if "empty" not in repr(cell))
 
@@ -73,4 +70,4 @@ def foreseen(roots: list[Any]) -> Coverage:
     sight, met, size = _Foresight(), {id(root): root for root in roots}, (0, 0)
     while size != (size := (len(met), len(sight.names))) and len(met) < _MAX_OBJECTS:
         met |= {id(part): part for value in list(met.values()) for part in sight.parts(value)}
-    return Coverage(frozenset(sight.lines), frozenset(sight.functions), frozenset(sight.names))
+    return sight.coverage

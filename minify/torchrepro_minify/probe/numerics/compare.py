@@ -12,6 +12,7 @@ from ...judge.errors import is_out_of_memory
 from ...judge.variations import FLOAT64, LAST_PLACE, OTHER_DRAWS, ROUNDING, TIES, Variation
 from ...judge.verdict import COARSE_RUNS, FINE_RUNS, Distance, could_hide_a_fault, excuse
 from ...wire.differences import Difference
+from ..internals.graphs import without_dead_code
 from . import facts
 from .gaps import Gap, gap_between
 from .perturb import Jitter, SameDraws, in_float64, widened
@@ -24,6 +25,8 @@ _MIRRORED_PAIRS = 3
 _OTHER_SEEDS = 4
 _AS_BEFORE = 1.5
 """Times an error that rounding explained in an earlier call of the graph, which needs no runs again."""
+NO_DUTY = (NotImplementedError, MemoryError, torch.OutOfMemoryError)
+"""Compiled code may do what eager has no kernel or no room for."""
 _TEMPLATES = {
     "value": ("{0}", "output"),
     "tangent": (facts.TANGENT, "output"),
@@ -172,6 +175,22 @@ def _numeric_mismatches(inquiry: _Inquiry, call: Call, backward_draws: bool) -> 
     if found and call.is_random and (backward_draws or not inquiry.drew_alike()):
         inquiry.against_other_draws()
     return [_mismatch(gap, difference, bool(excuse(gap.seen))) for gap, difference in found]
+
+
+def raises(call: Call, function: Function) -> bool:
+    try:
+        call.run(function)
+    except Exception:
+        return True
+    return False
+
+
+def owed_error(call: Call, twin: Any, error: Exception) -> Difference | None:
+    """What it is if compiled code does not raise where eager has raised this. None if it need not."""
+    if isinstance(error, NO_DUTY) or is_out_of_memory(error) or not raises(call, without_dead_code(twin)):
+        return None
+    name, first_line = type(error).__name__, str(error).partition("\n")[0][:200]
+    return Difference("error", f"eager raises {name} ({first_line})", math.inf, eager_raises=name)
 
 
 def compare(

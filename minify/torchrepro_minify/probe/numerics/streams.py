@@ -62,7 +62,7 @@ class PrivateStreams(Streams):
     def drawing(self) -> Any:
         return dispatch.Intercept(self._run, self._admit) if self._is_needed else contextlib.nullcontext()
 
-    def _admit(self, op: Any) -> None:
+    def _admit(self, op: Any, _operands: list[Any]) -> None:
         """The compiler's own ops for drawing again in a backward pass set the process's generator."""
         if self._draws_in_a_body or "rng" in op.name():
             raise Declined(f"`{op.name()}` draws only from the generator that other threads use")

@@ -34,6 +34,7 @@ class Capture:
         earlier: list["Capture"],
         own_operators: Collection[str] = (),
         flattens: bool = True,
+        contexts: list[str] | None = None,
     ) -> None:
         """`earlier` are the graphs that this frame had before its guards failed.
 
@@ -43,7 +44,7 @@ class Capture:
         self._faithful = Printer(module, own_operators, inlines=False) if self._printed.has_inlined else None
         self._twin = graphs.eager_twin(module) if flattens and graphs.has_transforms(module) else None
         self._own_operators = own_operators
-        self._contexts = ambient_contexts()
+        self._contexts = ambient_contexts() if contexts is None else contexts
         self._held = [graphs.attribute(module, node) for node in graphs.attribute_nodes(module)]
         self._count = len(graphs.input_nodes(module))
         self._scope = scope
@@ -55,9 +56,8 @@ class Capture:
         arguments = arguments if len(arguments) == self._count else [*arguments, *self._held]
         if self._twin is not None:
             with contextlib.suppress(Exception):  # The transforms' results then become inputs.
-                flat = Capture(graphs.as_operators(self._twin, arguments), {}, [], self._own_operators)
-                flat._contexts = self._contexts
-                return flat.describe(arguments, keeper)
+                flat = graphs.as_operators(torch.fx.Interpreter(self._twin).run, arguments)
+                return Capture(flat, {}, [], self._own_operators, contexts=self._contexts).describe(arguments, keeper)
         printed, inputs = self._printed, []
         for given in printed.inputs:
             if given.stand_in:

@@ -27,6 +27,7 @@ from ..printing.printer import count_ops
 from ..printing.tensors import Keeper
 from .digest import Digester
 from .loops import rounds_ahead
+from .outline import Outline
 from .pauses import Pauses
 
 _MAX_ERRORS = 20
@@ -81,6 +82,7 @@ class Recorder:
         self._requests: list[dict[str, Any]] = []
         self._entered: tuple[int | None, str] | None = None
         self._pauses = Pauses()
+        self._outline = Outline(journal) if plan.outlines else None
         self._origin = peak_memory()
 
     def install(self) -> None:
@@ -163,6 +165,8 @@ class Recorder:
             self.journal.stop()
 
     def run_call(self, chosen: Function, original: Function, args: Any, kwargs: Any) -> Any:
+        if self._outline:
+            return self._outline.call((args, kwargs), lambda: chosen(*args, **kwargs))
         return self.around_call(lambda: chosen(*args, **kwargs))
 
     def run_backward(self, proceed: Callable[[], Any]) -> Any:

@@ -5,7 +5,6 @@ Errors never accumulate this way, so chaotic training raises no alarm, and the f
 
 import contextlib
 import itertools
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -22,7 +21,7 @@ from ..internals.effects import Effects, effects_of
 from ..internals.hooks import Function
 from ..journal import Journal
 from ..numerics.clones import LARGE, NEVER, clone_arguments, taking_copies
-from ..numerics.compare import Comparison, CompiledError, EagerError, Explained, Mismatch, compare
+from ..numerics.compare import Comparison, CompiledError, EagerError, Explained, Mismatch, compare, owed_error, raises
 from ..numerics.draws import compare_draws
 from ..numerics.sides import Call
 from ..printing.capture import ambient_contexts
@@ -31,8 +30,6 @@ from .reach import Reach, call_site, roots_at_call
 from .recorder import Graph, Recorder, stored
 
 _MAX_NAMED = 20_000
-_NO_DUTY = (NotImplementedError, MemoryError, torch.OutOfMemoryError)
-"""Compiled code may do what eager has no kernel or no room for."""
 
 
 @dataclass
@@ -75,14 +72,6 @@ class _Found:
     mismatches: list[Mismatch]
     program: StoredGraph | None
     outputs: Sequence[Any] = ()
-
-
-def _raises(call: Call, function: Function) -> bool:
-    try:
-        call.run(function)
-    except Exception:
-        return True
-    return False
 
 
 class ShadowRecorder(Recorder):
@@ -143,11 +132,7 @@ class ShadowRecorder(Recorder):
         try:
             outputs = pair.carrier(*visit.inputs)
         except Exception as error:
-            is_owed = not isinstance(error, _NO_DUTY) and _raises(visit.call, graphs.without_dead_code(pair.eager))
-            if is_owed and not _raises(visit.call, pair.compiled):
-                first_line = str(error).partition("\n")[0][:200]
-                detail = f"eager raises {type(error).__name__} ({first_line})"
-                found = Difference("error", detail, math.inf, eager_raises=type(error).__name__)
+            if (found := owed_error(visit.call, pair.eager, error)) and not raises(visit.call, pair.compiled):
                 self._hold(visit, [Mismatch(found, RAISED, ())])
             raise
         self._give_up(pair, on_copies)
@@ -257,7 +242,15 @@ class ShadowRecorder(Recorder):
             return compare_draws(call, pair.eager.forward, pair.compiled)
         # The backward graph is compiled when it first runs, and may draw too.
         with settings.comparable_randomness() if pair.is_random else contextlib.nullcontext():
-            return compare(call, pair.eager.forward, pair.compiled, not pair.suspected, pair.explained)
+            result = compare(call, pair.eager.forward, pair.compiled, not pair.suspected, pair.explained)
+            if result.mismatches and any(given is not None for given in call.cotangents.values()):
+                # A loss such as a plain sum can make a gradient cancel to zero, which no rounding of results moves.
+                anew = replace(call, cotangents=dict.fromkeys(call.cotangents))
+                lasting = {
+                    (m.template, m.operands) for m in compare(anew, pair.eager.forward, pair.compiled).mismatches
+                }
+                result.mismatches = [m for m in result.mismatches if (m.template, m.operands) in lasting]
+            return result
 
     def _doubt(self, visit: _Visit) -> None:
         pair, differentiated = visit.pair, sorted(visit.call.cotangents)

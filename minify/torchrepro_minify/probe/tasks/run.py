@@ -19,6 +19,7 @@ TASKS = {
     "variables": (".values", "record_variables"),
     "expressions": (".values", "record_expressions"),
     "lift": (".lifting", "lift_frames"),
+    "inline": (".inlining", "inline_libraries"),
     "installed": (".environment", "find_installed"),
     "versions": (".environment", "collect_versions"),
     "bisect": (".bisecting", "bisect"),

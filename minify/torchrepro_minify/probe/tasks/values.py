@@ -1,7 +1,7 @@
 """Eager runs of a candidate that tell the passes what its variables and expressions held."""
 
 import contextlib
-import itertools
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -11,10 +11,12 @@ from ...wire.records import Expressions, Variables
 from ..internals import graphs
 from ..journal import Journal
 from ..launch.script import run_script
+from ..lifting.coverage import as_if_compiling
 from ..lifting.literals import NoLiteralError, literal
 from ..printing.tensors import Keeper
 
 _MAX_LITERAL = 300
+_FEW_ROUNDS = 4
 
 
 def record_variables(plan: Plan) -> None:
@@ -39,22 +41,29 @@ def record_variables(plan: Plan) -> None:
     Journal(plan.folder).write(Variables(calls, raised))
 
 
+def _short_literal(value: Any) -> str | None:
+    try:
+        return text if len(text := literal(value)) <= _MAX_LITERAL else None
+    except (NoLiteralError, RecursionError, RuntimeError, AttributeError):  # Some are only half built.
+        return None
+
+
 def record_expressions(plan: Plan) -> None:
     """For a source candidate whose expressions the controller has wrapped as `_note_(NUMBER, expression)`."""
     values: dict[int, str | None] = {}
-    evaluations = itertools.count()
+    later: dict[int, list[str | None]] = {}
+    counts: Counter[int] = Counter()
 
     def note(number: int, value: Any) -> Any:
-        next(evaluations)
-        if number not in values:
-            try:
-                text = literal(value)
-                values[number] = text if len(text) <= _MAX_LITERAL else None
-            except (NoLiteralError, RecursionError, RuntimeError, AttributeError):  # Some are only half built.
-                values[number] = None
+        counts[number] += 1
+        if counts[number] == 1:
+            values[number] = _short_literal(value)
+        elif counts[number] <= _FEW_ROUNDS and values[number]:
+            later.setdefault(number, []).append(_short_literal(value))
         return value
 
     try:
-        run_script(plan, {"_note_": note})
+        with as_if_compiling(plan.as_if_compiling):
+            run_script(plan, {"_note_": note})
     finally:  # The fault may be that only eager raises.
-        Journal(plan.folder).write(Expressions(values, next(evaluations)))
+        Journal(plan.folder).write(Expressions(values, dict(counts), later))

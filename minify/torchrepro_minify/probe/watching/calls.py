@@ -51,4 +51,4 @@ class Lifter:
 
     @property
     def lift(self) -> Lift | None:
-        return Lift(self._function, self._calls) if self._calls else None
+        return Lift(self._function, self._calls, self._copier.sheet.borrowed) if self._calls else None

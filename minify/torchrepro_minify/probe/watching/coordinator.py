@@ -11,8 +11,8 @@ from ..internals import failures, running
 from ..printing.tensors import Keeper
 from . import signals
 from .calls import Entry
-from .finite import Scan
 from .packing import Parcel, digest
+from .scanning import Scan
 from .session import Session
 from .twin import Twin
 

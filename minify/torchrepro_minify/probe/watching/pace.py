@@ -5,6 +5,8 @@ import random
 from time import perf_counter
 
 _MAX_EXACT = 64
+_MOST_BORROWED = 2
+"""Checks that jumps may take ahead of their time."""
 _USED, _AT_LEAST = 0.45, 0.15
 """Of the allowed overhead: what the watch aims at in all, and what samples get even where routine takes the rest.
 
@@ -39,29 +41,42 @@ class Novelty:
 
 
 class Pace:
-    """A sample is due once the run has gone on long enough to pay for the last check."""
+    """A sample is due once the run has gone on long enough to pay for the checks so far."""
 
     def __init__(self, overhead: float) -> None:
         self._overhead, self._since = overhead, perf_counter()
-        self._owed = self._routine = 0.0
+        self._owed = self._routine = self._last = 0.0
+        self._has_borrowed = False
         self._draws, self._to_skip = random.Random(0), 0
 
     def spend(self, seconds: float) -> None:
         self._routine += seconds
 
+    @property
+    def _debt(self) -> float:
+        allowed = (perf_counter() - self._since) * self._overhead
+        return self._owed - max(_USED * allowed - self._routine, _AT_LEAST * allowed)
+
     def pay_for_check(self, seconds: float) -> None:
-        self._since, self._owed, self._routine = perf_counter(), seconds, 0.0
+        """Checks of new graphs and sizes are owed whatever they cost, so only a borrowed one adds to the debt."""
+        carried = max(0.0, self._debt) if self._has_borrowed else 0.0
+        self._since, self._owed, self._routine, self._last = perf_counter(), carried + seconds, 0.0, seconds
+        self._has_borrowed = False
+
+    def can_borrow(self) -> bool:
+        """For a check that is wanted now. The next sample then comes that much later."""
+        self._has_borrowed = self._overhead >= 1 or (self._overhead > 0 and self._debt <= _MOST_BORROWED * self._last)
+        return self._has_borrowed
 
     def is_due(self, graphs: int) -> bool:
         """Some runs are skipped at random, or the graph after the step's longest pause would get every sample."""
         if self._overhead >= 1:
             return True
-        allowed = (perf_counter() - self._since) * self._overhead
-        if not allowed or max(_USED * allowed - self._routine, _AT_LEAST * allowed) < self._owed:
+        if not self._overhead or self._debt > 0:
             return False
         self._to_skip -= 1
         if self._to_skip >= 0:
             return False
         self._to_skip = self._draws.randrange(max(1, graphs))
-        self.pay_for_check(self._owed)
+        self.pay_for_check(self._last)
         return True

@@ -1,6 +1,7 @@
 """What Dynamo calls in place of one compiled graph. It returns that graph's own results, whatever else it does."""
 
 import functools
+import math
 import weakref
 from collections import Counter
 from collections.abc import Sequence
@@ -19,10 +20,12 @@ from ..numerics.compare import CompiledError, EagerError
 from ..numerics.streams import Declined
 from ..printing.tensors import Keeper
 from .coordinator import Coordinator, is_no_fault
-from .finite import Scan, has_nan
 from .pace import Novelty
-from .packing import Outline, Parcel
+from .packing import Outline, Parcel, digest
+from .room import NoRoom
+from .scanning import Range, Scan, has_nan
 from .session import Session
+from .tape import NotOnTheTape
 from .twin import Twin, Visit
 
 _INNOCENT = 3
@@ -37,14 +40,14 @@ class Runner:
         self._is_trained = self._is_wary = self._waits_for_gradients = False
         self._innocent: Counter[bool] = Counter()
         """By whether they were gradients."""
+        self._ranges = {False: Range(), True: Range()}
+        """Likewise."""
+        self._fault, self._blow_up = (f"mismatch-{name}" for name in (twin.name, digest(twin.name)))
+        """A graph that was captured for a finite error may go on to give NaN, which is captured too."""
+        self._last_compared = 0
         self._outline: Parcel | None = None
-        self._was_compared = False
         self._checked_ahead: set[int] = set()
         """Outputs whose gradients are checked before a run, since its inputs are freed by the end of its backward."""
-
-    @property
-    def _fault(self) -> str:
-        return f"mismatch-{self.twin.name}"
 
     def _described(self, args: Sequence[Any], keeper: Keeper) -> StoredGraph | None:
         return None if any(map(graphs.is_freed, args)) else self.twin.capture.describe(args, keeper)
@@ -73,7 +76,11 @@ class Runner:
         try:
             with session:
                 visit = self._before(session, args)
-            outputs = self.twin.compiled(*args)
+            if visit and visit.apart and self.twin.is_taped:
+                with visit.apart.recording():
+                    outputs = self.twin.compiled(*args)
+            else:
+                outputs = self.twin.compiled(*args)
         except Exception as error:
             self.failed(session, visit, error)
             raise
@@ -90,6 +97,7 @@ class Runner:
             twin.meet(args)
             self._own_up(session)
         self._runs += 1
+        session.longest_gap = max(session.longest_gap, self._runs - self._last_compared - 1)
         call = coordinator.call if coordinator.is_in_a_call else self._runs
         is_open = self._fault not in session.captures and not twin.obstacle
         is_new = self._novelty.is_new(twin.numbers(args))
@@ -105,7 +113,7 @@ class Runner:
         visit = twin.visit(args, call, is_due)
         session.pace.spend(perf_counter() - started)
         # Before the real run, whose activations would otherwise be alive beside the check's.
-        if not (visit and is_due) or twin.runs_once or running.is_in_backward():
+        if not (visit and is_due) or twin.runs_once or twin.is_taped or running.is_in_backward():
             return visit
         if self._checked_ahead:
             self.check(session, replace(visit, differentiated=self._checked_ahead))
@@ -122,18 +130,21 @@ class Runner:
             session.leave_out(f"errors in `{twin.function}` that are smaller than its random numbers' own effect")
 
     def _after(self, session: Session, visit: Visit | None, args: Sequence[Any], outputs: Any) -> None:
-        if self.twin.obstacle or self._fault in session.captures:
-            return
         started, coordinator = perf_counter(), self._coordinator
         real = (args, outputs) if self.twin.runs_once else None
         scan = Scan([*outputs, *self.twin.written_among(args)])
         session.counts["scanned"] += 1
-        is_hooked = visit is not None and self._hook(session, visit, outputs)
+        is_hooked = visit is not None and self._hook(session, visit, outputs) and not self.twin.is_taped
         if visit:
+            visit.has_returned = True
             self.twin.remember(visit)
         coordinator.note_run(self.twin, self)
         session.pace.spend(perf_counter() - started)
-        if visit and visit.is_due and not visit.was_compared and (real or not (is_hooked or running.is_in_backward())):
+        if visit and visit.unraised:
+            self._capture(session, visit, visit.unraised)
+        elif (
+            visit and visit.is_due and not visit.was_compared and (real or not (is_hooked or running.is_in_backward()))
+        ):
             self.check(session, visit, real)
         elif scan.is_ready and not running.is_in_backward():
             self.judge(session, visit, scan, real)
@@ -149,8 +160,8 @@ class Runner:
         if nodes and running.traces_backward_passes():
             session.leave_out("gradients under compiled autograd")
             return False
-        if nodes and self.twin.runs_once:
-            session.leave_out(f"the gradients of `{self.twin.function}`, which {self.twin.runs_once}")
+        if nodes and self.twin.why_no_gradients:
+            session.leave_out(f"the gradients of `{self.twin.function}`, which {self.twin.why_no_gradients}")
         box, reached = [visit], set[int]()
         for node, positions in nodes.items():
             node.register_prehook(functools.partial(_entering, self, session, box, reached, positions))
@@ -187,11 +198,11 @@ class Runner:
                 if visit and not visit.is_intact:
                     self._checked_ahead = set(visit.differentiated)
                     self._is_wary |= visit.is_due
-                    self.judge(session, None, scan)
-                elif visit and visit.is_due and not self.twin.runs_once:
+                    self.judge(session, None, scan, of_gradients=True)
+                elif visit and visit.is_due and not self.twin.why_no_gradients:
                     self.check(session, visit)
                 elif visit and (scan.is_ready or self._waits_for_gradients):
-                    self.judge(session, visit, scan)
+                    self.judge(session, visit, scan, of_gradients=True)
                 elif visit:
                     coordinator.defer(functools.partial(self._judge_late, session, scan), scan, can_wait=False)
 
@@ -200,23 +211,44 @@ class Runner:
 
     def _judge_late(self, session: Session, scan: Scan) -> None:
         """A GPU had not got that far. From now on this graph's gradients are waited for."""
-        if not scan.is_finite():
+        if scan.is_finite():
+            self.judge(session, None, scan, of_gradients=True)
+        else:
             self._waits_for_gradients = True
             session.leave_out(f"a non-finite gradient of `{self.twin.function}`, seen after its inputs had changed")
 
-    def judge(self, session: Session, visit: Visit | None, scan: Scan, real: Any = None) -> None:
-        if scan.is_finite() or self._fault in session.captures:
+    def judge(
+        self, session: Session, visit: Visit | None, scan: Scan, real: Any = None, of_gradients: bool = False
+    ) -> None:
+        """What a scan has found, once it is ready."""
+        if math.isfinite(sum(sizes := scan.sizes())):
+            if self._ranges[of_gradients].is_left_by(sizes) and self._fault not in session.captures:
+                self._after_a_jump(session, visit, real)
             return
-        if visit is None or not visit.is_intact or (self.twin.runs_once and real is None):
+        session.counts["not finite"] += 1
+        if self.twin.obstacle or self._blow_up in session.captures:
+            return
+        if not self._can_check(visit, real):
             self._is_wary = self._innocent[False] < _INNOCENT
             self._innocent[False] += 1
             session.leave_out(f"a non-finite result of `{self.twin.function}`, whose inputs or outputs were gone")
-        elif self._innocent[bool(visit.differentiated)] >= _INNOCENT and not session.pace.is_due(1):
+        elif self._innocent[of_gradients] >= _INNOCENT and not session.pace.is_due(1):
             session.leave_out(
                 f"some non-finite results of `{self.twin.function}`, after eager had given the first few too"
             )
-        elif not has_nan(visit.arguments) and not self.check(session, visit, real):
-            self._innocent[bool(visit.differentiated)] += 1
+        elif visit and not has_nan(visit.arguments) and not self.check(session, visit, real, blows_up=True):
+            self._innocent[of_gradients] += 1
+
+    def _can_check(self, visit: Visit | None, real: Any) -> bool:
+        return visit is not None and visit.is_intact and not (self.twin.runs_once and real is None)
+
+    def _after_a_jump(self, session: Session, visit: Visit | None, real: Any) -> None:
+        if self.twin.obstacle or not session.pace.can_borrow():
+            return
+        if visit and self._can_check(visit, real):
+            self.check(session, visit, real)
+        else:
+            self._is_wary = True
 
     def difference(self, session: Session, visit: Visit, real: Any = None) -> Difference | None:
         started = perf_counter()
@@ -225,12 +257,18 @@ class Runner:
                 found = self.twin.difference(visit, real)
                 session.counts["compared"] += not (visit.differentiated and visit.was_compared)
                 session.counts["gradients"] += bool(visit.differentiated)
-                session.counts["compared graphs"] += not self._was_compared
-                visit.was_compared = self._was_compared = True
+                session.counts["compared graphs"] += not self._last_compared
+                visit.was_compared, self._last_compared = True, self._runs
                 self._own_up(session)
                 return found
         except CompiledError:
             session.leave_out(f"a run of `{self.twin.function}` whose check raised an error")
+        except NotOnTheTape as reason:
+            self.twin.obstacle = str(reason)
+            self._own_up(session)
+        except NoRoom:
+            session.counts["too large"] += 1
+            visit.is_due = False
         except Declined as reason:
             session.leave_out(f"a run of `{self.twin.function}`, since {reason}")
         except EagerError as error:
@@ -244,13 +282,21 @@ class Runner:
             session.pace.pay_for_check(perf_counter() - started)
         return None
 
-    def check(self, session: Session, visit: Visit, real: Any = None) -> bool:
-        """Whether it is a fault."""
-        if self._fault in session.captures or self.twin.obstacle:
+    def check(self, session: Session, visit: Visit, real: Any = None, blows_up: bool = False) -> bool:
+        """Whether it is a fault. One that `blows_up` has given NaN or infinity."""
+        if (self._blow_up if blows_up else self._fault) in session.captures or self.twin.obstacle:
             return False
-        if found := self.difference(session, visit, real):
-            session.capture(self._fault, functools.partial(self.mismatch, session, visit, found))
-        return found is not None
+        found = self.difference(session, visit, real)
+        if found is None or (self._fault in session.captures and math.isfinite(found.error)):
+            return False
+        self._capture(session, visit, found)
+        return True
+
+    def _capture(self, session: Session, visit: Visit, found: Difference) -> None:
+        name = self._blow_up if self._fault in session.captures else self._fault
+        session.capture(name, functools.partial(self.mismatch, session, visit, found))
+        if math.isinf(found.error):
+            self._blow_up = name
 
     def mismatch(self, session: Session, visit: Visit, found: Difference, keeper: Keeper) -> Parcel:
         twin = self.twin
@@ -258,14 +304,13 @@ class Runner:
             found = replace(found, detail="other values than eager's")
         summary = f"In call {visit.call}, `{twin.function}` departs from eager ({found.aspect}): {found.detail}."
         sighting = Sighting("mismatch", twin.function, visit.call, backward=found.in_backward, difference=found)
-        return self.parcel(
-            sighting, summary, visit.arguments, keeper, visit.differentiated if found.in_backward else ()
-        )
+        return self.parcel(sighting, summary, visit, keeper, visit.differentiated if found.in_backward else ())
 
     def parcel(
-        self, sighting: Sighting, summary: str, args: Sequence[Any], keeper: Keeper, differentiated: Any = ()
+        self, sighting: Sighting, summary: str, run: Visit | Sequence[Any], keeper: Keeper, differentiated: Any = ()
     ) -> Parcel:
-        graph = self._described(args, keeper)
+        """Of a visit, or of the inputs that the compiler was given."""
+        graph = self.twin.described(run, keeper) if isinstance(run, Visit) else self._described(run, keeper)
         return Parcel(sighting, summary, self.twin.setup, [graph] if graph else [], differentiated, self.twin.stack)
 
     def _may_work_in_eager(self, session: Session, visit: Visit | None) -> bool:
@@ -293,7 +338,7 @@ class Runner:
 
             def pack(keeper: Keeper, summary: str) -> Parcel:
                 if visit and not is_lost:
-                    return self.parcel(sighting, summary, visit.arguments, keeper, visit.differentiated)
+                    return self.parcel(sighting, summary, visit, keeper, visit.differentiated)
                 assert self._outline
                 return replace(self._outline, sighting=sighting, summary=summary)
 

@@ -62,6 +62,8 @@ class Session:
     """By the name of each fault. None where it could not be written, or another process wrote it."""
     counts: Counter[str] = field(default_factory=Counter)
     unchecked: dict[str, None] = field(default_factory=dict)
+    longest_gap: int = 0
+    """The most runs in a row of one graph that were not compared."""
     failure: str = ""
     """Why the watch could not start."""
     is_open: bool = True
@@ -166,12 +168,23 @@ class Session:
             return "Nothing was compiled while it watched."
         left_out = [*reasons[:_MAX_REASONS], "the Python that Dynamo rewrites around its graphs"]
         left_out += [f"{len(reasons) - _MAX_REASONS:,} more thing(s)"] if reasons[_MAX_REASONS:] else []
+        left_out += [f"{counts['too large']:,} run(s) whose check might not have fitted in memory"] * bool(
+            counts["too large"]
+        )
         left_out += [f"what {counts['errors']:,} error(s) of the watch's own hid"] if counts["errors"] else []
         return (
             f"Of {counts['runs']:,} runs of {counts['graphs']:,} compiled graph(s), {counts['scanned']:,} were scanned "
             f"for NaN and infinity, {counts['compared']:,} compared with eager, "
-            f"and {counts['gradients']:,} in gradients too. {self._outcome()} Not checked: {'; '.join(left_out)}."
+            f"and {counts['gradients']:,} in gradients too. {self._coverage()}{self._outcome()} "
+            f"Not checked: {'; '.join(left_out)}."
         )
+
+    def _coverage(self) -> str:
+        counts, said = self.counts, ""
+        if 0 < counts["compared"] < counts["runs"]:
+            share = 100 * counts["compared"] / counts["runs"]
+            said += f"That is {share:.2g}%, with at most {self.longest_gap:,} in a row left out. "
+        return said + (f"{counts['not finite']:,} scan(s) found NaN or infinity. " if counts["not finite"] else "")
 
     def close(self, is_quiet: bool = False) -> None:
         if not self.is_open:

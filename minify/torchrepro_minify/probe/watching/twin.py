@@ -6,22 +6,26 @@ import weakref
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import torch
 
 from ...wire.differences import Difference
-from ..internals import collectives, devices, graphs, running
+from ...wire.graphs import StoredGraph
+from ..internals import collectives, devices, graphs, outside, running, shards
 from ..internals.effects import effects_of
 from ..internals.hooks import Function
 from ..numerics.alike import Alike
 from ..numerics.clones import clone_arguments
-from ..numerics.compare import CompiledError, EagerError, Explained, Mismatch, compare
+from ..numerics.compare import NO_DUTY, CompiledError, EagerError, Explained, Mismatch, compare, owed_error
 from ..numerics.sides import Call, random_state
 from ..numerics.streams import Declined, PrivateStreams, Streams
 from ..printing.capture import Capture, ambient_contexts
+from ..printing.tensors import Keeper
 from . import signals
+from .apart import Apart
 from .packing import digest, setup_now
+from .room import Need
 
 _SHARED_FROM = 2**14
 """Bytes from which an input that the graph is proven not to write to is lent to a check, and not copied."""
@@ -30,6 +34,7 @@ _ALWAYS_COPIED = 32 * 2**20
 _EVER_COPIED = 512 * 2**20
 """Bytes of inputs that are copied for a check."""
 _OF_NUMBERS = ("value", "dtype", "shape", "mutation")
+_NUMBERS = (bool, int, float, complex, str, type(None))
 _NOT_PLAIN = "takes more than numbers and tensors of strided memory"
 
 
@@ -45,6 +50,12 @@ class Visit:
     is_due: bool = False
     was_compared: bool = False
     differentiated: set[int] = field(default_factory=set)
+    apart: Apart | None = None
+    """For a graph that reaches outside itself."""
+    has_returned: bool = False
+    """The real run has."""
+    unraised: Difference | None = None
+    """Eager has raised on its inputs. That is a fault once the real run returns."""
 
     @property
     def is_intact(self) -> bool:
@@ -58,7 +69,7 @@ def _bytes(value: Any) -> int:
 
 def _is_plain(value: Any) -> bool:
     """A subclass, a generator or any other object would run its own code, or change, in a check."""
-    return graphs.is_plain_tensor(value) or type(value) in (bool, int, float, complex, str, type(None))
+    return graphs.is_plain_tensor(value) or type(value) in _NUMBERS or shards.is_layout(value)
 
 
 def _giving_way(function: Function) -> Function:
@@ -86,13 +97,17 @@ class Twin:
         )
         self.stack = graphs.node_stack(calls[-1]) if calls else []
         self.is_random = graphs.draws_random_numbers(module)
-        self._effects = effects = effects_of(module)
+        self._opened = outside.opened(module) if running.calls_through_the_dispatcher(arguments) else None
+        self._effects = effects = effects_of(module, self._opened)
+        self._need = Need(module)
+        self.is_taped = bool(self._opened and self._opened.nodes)
+        """A check needs what its custom ops gave in the real run."""
         self.can_draw_alike = self.is_random and not effects.draws_in_a_body
         """Eager is given the compiled code's random numbers, until a check finds that they are others."""
         self._is_inductor = arguments.get("backend", "inductor") == "inductor" and not running.leaves_draws_to_eager(
             arguments
         )
-        self.is_foreign = bool(effects.foreign)
+        self.is_foreign = bool(effects.foreign) or self.is_taped
         self._passed, self._written = len(inputs), effects.at_risk
         is_replayed = running.uses_cuda_graphs(arguments) and any(getattr(v, "is_cuda", False) for v in inputs)
         self.runs_once = (
@@ -101,7 +116,9 @@ class Twin:
             else "may write to tensors that it holds" * any(position >= self._passed for position in self._written)
         )
         """Why the compiled code cannot be given copies, so that its real run has to stand in for a second one."""
-        self._eager = _giving_way(graphs.detached_twin(module).forward)
+        through = self._opened and self._opened.differentiated
+        self.why_no_gradients = self.runs_once or (f"pass through `{through}`" if through else "")
+        self._module = None if self._opened else graphs.detached_twin(module)
         self._held = [graphs.attribute(module, node) for node in graphs.attribute_nodes(module)]
         values = (value for node in module.graph.nodes for value in graphs.leaves(graphs.example(node)))
         self._devices = {value.device for value in values if isinstance(value, torch.Tensor)}
@@ -112,14 +129,23 @@ class Twin:
         ]
         self._wrapped = [i for i, node in enumerate(nodes) if graphs.is_wrapped_number(node)]
         self._latest: list[Any] = []
+        self._weak: list[bool] = []
         self.latest: Visit | None = None
         self._copied_bytes, self._input_bytes, self._copies_alone = 0, 0, True
-        self.obstacle = "exchanges data with other ranks" if collectives.talks_to_other_ranks(module) else ""
+        self.obstacle = ""
         """Why it cannot be run a second time."""
+        if collectives.talks_to_other_ranks(module) and not self._opened:
+            self.obstacle = "exchanges data with other ranks"
+        elif self._opened and (is_replayed or self._opened.has_spread_draws):
+            self.obstacle = "reaches outside itself from a CUDA graph" if is_replayed else "draws across ranks"
+
+    def _given(self, args: Sequence[Any]) -> list[Any]:
+        given = [*args, *self._held]
+        return list(map(shards.local, given)) if self._opened and self._opened.is_spread else given
 
     def meet(self, args: Sequence[Any]) -> None:
         """At its first run. Dynamo's guards keep all this as it is."""
-        given = [*args, *self._held]
+        given = self._given(args)
         if not all(map(_is_plain, given)):
             self.obstacle = self.obstacle or _NOT_PLAIN
         if foreign := self._effects.foreign:
@@ -130,6 +156,7 @@ class Twin:
     def _measure(self, given: Sequence[Any]) -> None:
         tensors = [value for value in given if isinstance(value, torch.Tensor)]
         written = [given[position] for position in self._written]
+        self._weak = [type(value) is torch.nn.Parameter or _bytes(value) > _ALWAYS_COPIED for value in given]
         self._copied_bytes, self._input_bytes = sum(map(_bytes, written)), sum(map(_bytes, tensors))
         users = Counter(value.untyped_storage().data_ptr() for value in tensors)
         self._copies_alone = all(
@@ -151,10 +178,10 @@ class Twin:
         """None where its inputs cannot be kept."""
         self.latest, self._latest = None, []
         if is_due and not self.obstacle:  # Its sizes may have grown.
-            self._measure([*args, *self._held])
-        if self.obstacle or (self._written and self._copied_bytes > _ALWAYS_COPIED and not is_due):
+            self._measure(self._given(args))
+        if self.obstacle or (not is_due and (self.is_taped or self._copied_bytes > _ALWAYS_COPIED)):
             return None
-        kept = [*args, *self._held]
+        kept, apart = self._given(args), Apart(self._opened, [*args, *self._held]) if self._opened else None
         if not self._copies_alone:
             kept = clone_arguments(kept, self._written, _SHARED_FROM)
         for position in self._written if self._copies_alone else ():
@@ -163,16 +190,15 @@ class Twin:
         for position, value in enumerate(kept):
             if getattr(value, "grad_fn", None) is not None and position not in self._written:
                 kept[position] = value.detach().requires_grad_()
-        return Visit(self, call, kept, random_state() if self.is_random else None, is_due)
+        return Visit(self, call, kept, random_state() if self.is_random else None, is_due, apart=apart)
 
     def remember(self, visit: Visit) -> None:
         """For `save`. Weights and large tensors are held weakly, so that the script can still free them."""
-        if self._copied_bytes > _ALWAYS_COPIED:  # The copies were made for a check, and go with it.
+        if self._copied_bytes > _ALWAYS_COPIED or self.is_taped:  # The copies were made for a check, and go with it.
             return
         self.latest = replace(visit, arguments=[])
         self._latest = [
-            weakref.ref(value) if type(value) is torch.nn.Parameter or _bytes(value) > _ALWAYS_COPIED else value
-            for value in visit.arguments
+            weakref.ref(value) if is_weak else value for value, is_weak in zip(visit.arguments, self._weak, strict=True)
         ]
 
     def forget(self) -> None:
@@ -195,9 +221,10 @@ class Twin:
     def _call(self, visit: Visit) -> Iterator[Call]:
         if not visit.is_intact:
             raise Declined("its inputs had been freed")
-        cotangents = dict.fromkeys(() if self.runs_once else visit.differentiated)
+        cotangents = dict.fromkeys(() if self.why_no_gradients else visit.differentiated)
         state, streams = visit.state or random_state(), self._streams()
-        with devices.memory_given_back(), running.apart_from_the_script(self._contexts):
+        alone = visit.apart.alone() if visit.apart else contextlib.nullcontext()
+        with devices.memory_given_back(), running.apart_from_the_script(self._contexts), alone:
             yield Call(
                 visit.arguments,
                 self._written,
@@ -208,43 +235,76 @@ class Twin:
                 streams=streams,
             )
 
-    def works_in_eager(self, visit: Visit) -> bool:
-        with self._call(visit) as call, contextlib.suppress(Exception):
-            return call.run(self._eager) is not None
-        return False
+    def _eager_side(self, visit: Visit) -> Function:
+        function = visit.apart.eager if visit.apart else cast(Any, self._module).forward
 
-    def _compiled_side(self, real: tuple[Sequence[Any], Any] | None) -> Function:
         def run(*copies: Any) -> Any:
-            if real is not None:
-                given = [*real[0], *self._held]
-                for position in self._written:
-                    copies[position].data = given[position].detach().clone()
-                return real[1]
-            return self.compiled(*copies[: self._passed])
+            """A variation in float64 needs more room than the first run did."""
+            self._need.ask(copies, bool(visit.differentiated), self._copied_bytes)
+            return function(*copies)
 
         return _giving_way(run)
 
-    def _mismatches(self, call: Call, compiled: Function) -> list[Mismatch]:
+    def works_in_eager(self, visit: Visit) -> bool:
+        with self._call(visit) as call, contextlib.suppress(Exception):
+            return call.run(self._eager_side(visit)) is not None
+        return False
+
+    def described(self, visit: Visit, keeper: Keeper) -> StoredGraph | None:
+        if not visit.is_intact:
+            return None
+        if visit.apart:
+            with running.apart_from_the_script(self._contexts), contextlib.suppress(Declined):
+                return visit.apart.described(visit.arguments, keeper, [])
+            return None
+        return self.capture.describe(visit.arguments, keeper)
+
+    def _compiled_side(self, visit: Visit, real: tuple[Sequence[Any], Any] | None) -> Function:
+        compiled = visit.apart.compiled(self.compiled) if visit.apart else self.compiled
+
+        def run(*copies: Any) -> Any:
+            if real is not None:
+                given = self._given(real[0])
+                for position in self._written:
+                    copies[position].data = given[position].detach().clone()
+                return graphs.map_leaves(shards.local, real[1])
+            return compiled(*copies[: self._passed])
+
+        return _giving_way(run)
+
+    def _mismatches(self, call: Call, eager: Function, compiled: Function) -> list[Mismatch]:
         """Those that other random numbers do not explain."""
         if self.can_draw_alike:
-            (alike := Alike(self._eager, call, self._is_inductor)).count_seeds()
+            (alike := Alike(eager, call, self._is_inductor)).count_seeds()
             found = compare(call, alike, compiled, explained=self._explained).mismatches
             if not any(item.difference.may_be_random for item in found) or alike.is_so(compiled):
                 return found
             self.can_draw_alike = False
-        found = compare(call, self._eager, compiled, draws_alike=False, explained=self._explained).mismatches
+        found = compare(call, eager, compiled, draws_alike=False, explained=self._explained).mismatches
         return [item for item in found if not item.difference.may_be_random]
+
+    def _unraised(self, call: Call, error: EagerError) -> Difference | None:
+        """Eager may refuse a copy that it is to write to, or a value that stands in for another rank's."""
+        is_exact = self._module and not self._written and not self.is_random
+        return owed_error(call, self._module, cast(Exception, error.__cause__)) if is_exact else None
 
     def difference(self, visit: Visit, real: tuple[Sequence[Any], Any] | None = None) -> Difference | None:
         """`real` are the arguments and outputs of the run that has just ended, for a graph that `runs_once`."""
         assert (real is not None) == bool(self.runs_once)
-        compiled = self._compiled_side(real)
+        compiled = self._compiled_side(visit, real)
         with self._call(visit) as call:
-            call.distrusted = compiled if real is None and self._input_bytes <= _EVER_COPIED else None
+            is_copied = real is None and self._input_bytes <= _EVER_COPIED
+            call.distrusted = compiled if is_copied else None
+            self._need.ask(
+                call.arguments, bool(call.cotangents), self._input_bytes if is_copied else self._copied_bytes
+            )
             try:
-                mismatches = self._mismatches(call, compiled)
+                mismatches = self._mismatches(call, self._eager_side(visit), compiled)
             except EagerError as error:
-                if visit.differentiated or isinstance(error.__cause__, NotImplementedError | torch.OutOfMemoryError):
+                if unraised := self._unraised(replace(call, cotangents={}), error):
+                    visit.unraised = replace(unraised, call=visit.call)
+                    return visit.unraised if visit.has_returned else None
+                if visit.differentiated or isinstance(error.__cause__, NO_DUTY):
                     raise
                 raise CompiledError from error
         differences = (replace(item.difference, may_be_random=False) for item in mismatches)

@@ -283,7 +283,7 @@ class Watcher:
         if all(visit.was_compared for _, visit in visits):
             summary += " With the present weights, it agreed with eager."
         sighting = Sighting("saved", visits[0][0].twin.function, self.coordinator.call)
-        parcels = [runner.parcel(sighting, summary, visit.arguments, keeper) for runner, visit in visits]
+        parcels = [runner.parcel(sighting, summary, visit, keeper) for runner, visit in visits]
         differentiated = {position for _, visit in visits for position in visit.differentiated}
         return replace(
             parcels[0], graphs=[g for parcel in parcels for g in parcel.graphs], differentiated=differentiated

@@ -62,7 +62,8 @@ def _report(runs: Runs, found: Difference, who: str) -> Report:
 def _sighted(sighting: Sighting, _has_graph: bool) -> Finding | None:
     if (found := sighting.difference) is None:
         return None
-    return Finding(_said(found, Frontend.words.code), WrongResult(channel=found.aspect, backward=found.in_backward))
+    failure = WrongResult(channel=found.aspect, backward=found.in_backward, raises=found.eager_raises)
+    return Finding(_said(found, Frontend.words.code), failure)
 
 
 def _in_a_graph(runs: Runs, process: Process, record: Mismatched) -> Finding:
@@ -180,7 +181,10 @@ def examine(runs: Runs) -> Answer:
     try:
         if isinstance(doubt := _in_graphs(runs), Finding):
             return doubt
-        return _in_dynamo(runs) or doubt or _not_compared(runs) or _closer(runs)
+        if isinstance(in_python := _in_dynamo(runs), Finding):
+            return in_python
+        closer = _not_compared(runs) or _closer(runs)
+        return closer if isinstance(closer, Finding) else in_python or doubt or closer
     except OutOfTimeError:
         return NoTime(what="what rounding and random numbers could hide", why="the budget ran out")
 

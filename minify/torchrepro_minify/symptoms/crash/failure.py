@@ -58,6 +58,8 @@ class Crash(Failure):
         if number := self.signature.signal:
             return run.status == -number or ((died := fatal_signal(run)) is not None and died[1] == number)
         found = [signature_of(record.error) for record in run.all(Fatal)] if run.failed else []
+        if self.signature.is_an_overflow:
+            return any(item.type == self.signature.type for item in found)
         if self.is_loose and any(map(self.signature.resembles, found)):
             return True
         if self.knows_frames:

@@ -30,6 +30,11 @@ class Signature:
         """The GPU tells only the kind of fault, and raises it in whichever later call asks."""
         return self.type == ON_THE_DEVICE
 
+    @property
+    def is_an_overflow(self) -> bool:
+        """Of the stack. Which frame of an endless recursion is the last depends on how deep the first one stood."""
+        return self.type == RecursionError.__name__
+
     def resembles(self, other: "Signature") -> bool:
         """One word of a telling message may be another."""
         shared = set(self.words) & set(other.words)

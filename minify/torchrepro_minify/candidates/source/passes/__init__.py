@@ -1,9 +1,14 @@
 """The passes of the source route. Each proposes smaller scripts to the search, and knows nothing of the failure."""
 
-from torchrepro_minify.candidates.source.passes import classes, expressions, functions, statements
+from torchrepro_minify.candidates.source.passes import classes, cuts, expressions, functions, rounds, statements
 from torchrepro_minify.candidates.source.passes.work import Pass, Work
 
-OPENING: tuple[Pass, ...] = (statements.shorten_loops, expressions.shorten_long_loops, statements.drop_unexecuted)
+OPENING: tuple[Pass, ...] = (
+    cuts.drop_unexecuted,
+    cuts.slice_back,
+    statements.shorten_loops,
+    expressions.shorten_long_loops,
+)
 REPEATED: tuple[Pass, ...] = (
     statements.delete_statements,
     statements.unwrap_blocks,
@@ -14,7 +19,9 @@ REPEATED: tuple[Pass, ...] = (
     functions.inline_calls,
     expressions.drop_elements,
     functions.inline_variables,
+    rounds.hand_values_in,
     expressions.shrink_numbers,
+    cuts.drop_unexecuted,
 )
 
 

@@ -1,11 +1,14 @@
-"""Turns a class with one instance into functions and globals."""
+"""Takes classes apart: an empty one, a base, and one with a single instance, which becomes functions and globals."""
 
 import ast
+import copy
 import keyword
+from collections.abc import Iterator
 
 from torchrepro_minify.candidates.source.passes.functions import bindings
 from torchrepro_minify.candidates.source.passes.work import Work
-from torchrepro_minify.candidates.source.script import replace_node, statement_of
+from torchrepro_minify.candidates.source.script import Change, Script
+from torchrepro_minify.candidates.source.trees import defined_by, replace_node, statement_of
 from torchrepro_minify.candidates.text import bound_names, used_names
 
 _CALLED, _REGISTERS = ("forward", "__call__"), ("self.register_buffer", "self.register_parameter")
@@ -71,5 +74,36 @@ def _dissolve(tree: ast.Module, owner: ast.ClassDef) -> bool:
     return True
 
 
+def _use_its_base(tree: ast.Module, owner: ast.ClassDef) -> bool:
+    """For a class that adds nothing, and is given nothing later."""
+    stored = (node for node in ast.walk(tree) if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store))
+    if any(ast.unparse(node.value) == owner.name for node in stored):
+        return False
+    base = owner.bases[0] if owner.bases else ast.parse("types.SimpleNamespace", mode="eval").body
+    replace_node(tree, owner, [])
+    for heir in (node for node in ast.walk(tree) if isinstance(node, ast.ClassDef) and not owner.bases):
+        heir.bases = [own for own in heir.bases if ast.unparse(own) != owner.name]
+    for name in [node for node in ast.walk(tree) if isinstance(node, ast.Name) and node.id == owner.name]:
+        replace_node(tree, name, copy.deepcopy(base))
+    return True
+
+
+def _take_its_base_in(tree: ast.Module, owner: ast.ClassDef) -> bool:
+    defined = {node.name: node for node in tree.body if isinstance(node, ast.ClassDef)}
+    base = next((defined[name] for name in map(ast.unparse, owner.bases) if name in defined), None)
+    if base is None or base is owner:
+        return False
+    own = {name for part in owner.body for name in defined_by(part)}
+    owner.body[:0] = [copy.deepcopy(part) for part in base.body if not defined_by(part) & own]
+    owner.bases = [new for old in owner.bases for new in (base.bases if ast.unparse(old) == base.name else [old])]
+    owner.keywords = owner.keywords or base.keywords
+    return True
+
+
 def dissolve_classes(work: Work) -> None:
-    work.sweep(lambda _script, _position, node: [_dissolve] if isinstance(node, ast.ClassDef) else [])
+    def propose(_script: Script, _position: int, node: ast.AST) -> Iterator[Change]:
+        if isinstance(node, ast.ClassDef):
+            yield _use_its_base if isinstance(node.body[0], ast.Pass) else _dissolve
+            yield from [_take_its_base_in] if node.bases else []
+
+    work.sweep(propose)

@@ -1,17 +1,20 @@
 """Makes expressions smaller: by their recorded values, by their own parts, and by smaller numbers."""
 
 import ast
+import functools
 import re
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from torchrepro_minify.candidates.source.passes.work import Change, Work
-from torchrepro_minify.candidates.source.script import Script, is_constructor, replace_node
+from torchrepro_minify.candidates.source.passes.work import Work, nodes_of
+from torchrepro_minify.candidates.source.script import Change, Script
+from torchrepro_minify.candidates.source.trees import is_constructor, replace_node
 
 _LISTS = ("elts", "args", "keywords", "decorator_list", "bases", "values", "items", "ifs", "handlers")
 _A_LOSS = re.compile(r"torch\.randn?\(\(\), .*requires_grad")
 """How a scalar that has a gradient is recorded. What takes its place must be a scalar too."""
+_NAMESPACES = ("torch", "F", "nn", "np", "math", "object", "inspect", "functools")
 _SMALL, _FEW_NUMBERS, _LONG_RUN = 4, 6, 100
 
 
@@ -25,8 +28,12 @@ def replace_by_values(work: Work) -> None:
         # A variable is replaced where it is made. Only a number is worth replacing at each use.
         if text and not is_constructor(node) and not (isinstance(node, ast.Name) and "(" in text):
             yield partial(_become, text=text)
+        elif not text and position in _arguments(script) and isinstance(node, ast.Name | ast.Call | ast.Attribute):
+            yield partial(_become, text="None")
+        if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "__new__" and len(node.args) == 1:
+            yield partial(_become, text=f"{ast.unparse(node.args[0])}()")
 
-    work.sweep(propose)
+    work.sweep(propose, is_local=True)
 
 
 def _members(node: ast.AST) -> list[ast.expr]:
@@ -43,7 +50,7 @@ def _parts(node: ast.AST) -> list[ast.expr]:
         return [*members, node.value]
     if isinstance(node, ast.Call):
         receiver = [node.func.value] if isinstance(node.func, ast.Attribute) else []
-        is_module = bool(receiver) and ast.unparse(receiver[0]).partition(".")[0] in ("torch", "F", "nn", "np", "math")
+        is_module = bool(receiver) and ast.unparse(receiver[0]).partition(".")[0] in _NAMESPACES
         return [*(() if is_module else receiver), *(arg for arg in node.args if not isinstance(arg, ast.Starred))]
     if isinstance(node, ast.Subscript | ast.Attribute):
         return [node.value] if not isinstance(node.value, ast.Name) or isinstance(node, ast.Subscript) else []
@@ -51,12 +58,30 @@ def _parts(node: ast.AST) -> list[ast.expr]:
         return [node.elt, node.generators[0].iter]
     if isinstance(node, ast.DictComp | ast.NamedExpr):
         return [node.value]
+    if isinstance(node, ast.JoinedStr):
+        return [part.value for part in node.values if isinstance(part, ast.FormattedValue)]
     if isinstance(node, ast.Dict):
         return node.values
     is_compound = isinstance(
         node, ast.BinOp | ast.UnaryOp | ast.BoolOp | ast.IfExp | ast.Compare | ast.Tuple | ast.List
     )
     return [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)] if is_compound else []
+
+
+@functools.lru_cache(1)
+def _arguments(script: Script) -> set[int]:
+    """The positions of what is given to a call or a variable, and so may come to be an op's operand."""
+    nodes = nodes_of(script)
+    given = {id(node.value) for node in nodes if isinstance(node, ast.Assign | ast.keyword)}
+    given |= {id(argument) for node in nodes if isinstance(node, ast.Call) for argument in node.args[1:]}
+    return {position for position, node in enumerate(nodes) if id(node) in given}
+
+
+def _kind(value: str | None) -> str | None:
+    """Of a recorded tensor: whether it holds fractions, indices or truths."""
+    if not value or not value.startswith(("torch.rand", "torch.tensor")):
+        return None
+    return "truths" if "torch.bool" in value else "fractions" if re.match(r"torch\.randn?\(", value) else "indices"
 
 
 def replace_by_parts(work: Work) -> None:
@@ -69,18 +94,26 @@ def replace_by_parts(work: Work) -> None:
     def summed(tree: ast.Module, node: Any) -> bool:
         return _become(tree, node, f"({ast.unparse(node.args[0])}).sum()")
 
+    def naturally(tree: ast.Module, node: ast.AST, script: Script, position: int, index: int) -> bool:
+        """An argument keeps its kind. A float that stands for an index reads as the user's mistake."""
+        nodes, values = nodes_of(script), work.trace(script).values
+        kinds = {_kind(values.get(place)) for place in (position, nodes.index(_parts(nodes[position])[index]))}
+        return len(kinds - {None}) < 2 and hoist(tree, node, index)
+
+    def summed_loss(tree: ast.Module, node: ast.AST, script: Script, position: int) -> bool:
+        return bool(_A_LOSS.match(work.trace(script).values.get(position, ""))) and summed(tree, node)
+
     def propose(script: Script, position: int, node: ast.AST) -> Iterator[Change]:
-        is_loss = (
-            isinstance(node, ast.Call) and node.args and _A_LOSS.match(work.trace(script).values.get(position, ""))
-        )
         if isinstance(node, ast.Starred) and isinstance(node.value, ast.Tuple | ast.List):
             yield spread
         elif not is_constructor(node) and not isinstance(getattr(node, "ctx", None), ast.Store):
+            change = partial(naturally, script=script, position=position) if position in _arguments(script) else hoist
             parts = enumerate(_parts(node))
-            yield from (partial(hoist, index=index) for index, part in parts if not isinstance(part, ast.Constant))
-            yield from [summed] if is_loss else []
+            yield from (partial(change, index=index) for index, part in parts if not isinstance(part, ast.Constant))
+            if isinstance(node, ast.Call) and node.args and "backward" in script.text:
+                yield partial(summed_loss, script=script, position=position)
 
-    work.sweep(propose)
+    work.sweep(propose, is_local=True)
 
 
 def _drop(_tree: ast.Module, node: Any, field: str, part: slice) -> bool:
@@ -108,23 +141,39 @@ def _unbox(tree: ast.Module, box: ast.Dict) -> bool:
     return True
 
 
+def _keep_one_member(tree: ast.Module, assignment: Any) -> bool:
+    """A list of which only one item is ever read becomes that item."""
+    name, members = ast.unparse(assignment.targets[0]), _members(assignment.value)
+    reads = [node for node in ast.walk(tree) if isinstance(node, ast.Subscript) and ast.unparse(node.value) == name]
+    assignment.value = members[0]
+    return len({ast.unparse(node.slice) for node in reads}) == 1 and all(replace_node(tree, n, n.value) for n in reads)
+
+
+def _unboxings(_script: Script, _position: int, node: ast.AST) -> list[Change]:
+    if isinstance(node, ast.Assign) and _members(node.value):
+        return [_keep_one_member]
+    return [_unbox] if isinstance(node, ast.Dict) and len(node.keys) == 1 else []
+
+
 def drop_elements(work: Work) -> None:
     def propose(_script: Script, _position: int, node: ast.AST) -> Iterator[Change]:
         if isinstance(node, ast.Assign) and all(isinstance(side, ast.Tuple) for side in (node.targets[0], node.value)):
             yield from (partial(_keep_one_pair, index=index) for index in range(len(node.value.elts)))  # type: ignore[attr-defined]
-        if isinstance(node, ast.Dict) and len(node.keys) == 1:
-            yield _unbox
         for field in _LISTS if not isinstance(node, ast.arguments) else ():
             items = getattr(node, field, None)
             if not isinstance(items, list) or (field == "args" and is_constructor(node)):
                 continue
             if len(items) > 2:
                 yield partial(_drop, field=field, part=slice(1, None))
+            if len(items) > _SMALL:
+                halves = slice(len(items) // 2, None), slice(len(items) // 2)
+                yield from (partial(_drop, field=field, part=half) for half in halves)
             for index, item in reversed(list(enumerate(items))):
                 if getattr(item, "arg", None) != "backend":
                     yield partial(_drop, field=field, part=slice(index, index + 1))
 
-    work.sweep(propose)
+    work.sweep(propose, is_local=True)
+    work.sweep(_unboxings)
 
 
 def _shrink(tree: ast.Module, _node: ast.AST, old: int, new: int) -> bool:

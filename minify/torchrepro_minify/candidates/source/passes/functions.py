@@ -4,9 +4,11 @@ import ast
 import copy
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
-from torchrepro_minify.candidates.source.passes.work import Change, Work
-from torchrepro_minify.candidates.source.script import Script, is_constructor, replace_node, statement_of
+from torchrepro_minify.candidates.source.passes.work import Work
+from torchrepro_minify.candidates.source.script import Change, Script
+from torchrepro_minify.candidates.source.trees import is_constructor, replace_node, statement_of
 from torchrepro_minify.candidates.text import bound_names, used_names
 
 _MAX_INLINED = 70
@@ -16,13 +18,13 @@ def _callee(call: ast.Call) -> str:
     return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
 
 
-def _owner(tree: ast.Module, function: ast.FunctionDef) -> ast.ClassDef | None:
+def owner_of(tree: ast.Module, function: ast.FunctionDef) -> ast.ClassDef | None:
     return next((n for n in ast.walk(tree) if isinstance(n, ast.ClassDef) and function in n.body), None)
 
 
-def _callers(tree: ast.Module, function: ast.FunctionDef) -> list[ast.Call]:
+def callers_of(tree: ast.Module, function: ast.FunctionDef) -> list[ast.Call]:
     """By name; for a function that is only handed on, as to `torch.compile`, by the number of arguments."""
-    owner = _owner(tree, function)
+    owner = owner_of(tree, function)
     name = owner.name if owner and function.name == "__init__" else function.name
     calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
     if named := [call for call in calls if _callee(call) == name and "super" not in ast.unparse(call.func)]:
@@ -37,8 +39,8 @@ def _callers(tree: ast.Module, function: ast.FunctionDef) -> list[ast.Call]:
 
 
 def _drop_parameter(tree: ast.Module, function: ast.FunctionDef, index: int) -> bool:
-    callers, arguments = _callers(tree, function), function.args
-    place, from_end = index - bool(_owner(tree, function)), index - len(arguments.args)
+    callers, arguments = callers_of(tree, function), function.args
+    place, from_end = index - bool(owner_of(tree, function)), index - len(arguments.args)
     if place < 0:
         return False
     name = arguments.args.pop(index).arg
@@ -50,16 +52,50 @@ def _drop_parameter(tree: ast.Module, function: ast.FunctionDef, index: int) -> 
     return True
 
 
+def _drop_optional(tree: ast.Module, function: ast.FunctionDef) -> bool:
+    """The unused ones that are not positional."""
+    used, arguments = used_names(function), function.args
+    named = list(zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True))
+    for call in callers_of(tree, function):
+        unused = {parameter.arg for parameter, _ in named} - used
+        call.keywords = [keyword for keyword in call.keywords if keyword.arg not in unused]
+    arguments.kwonlyargs = [parameter for parameter, _ in named if parameter.arg in used]
+    arguments.kw_defaults = [default for parameter, default in named if parameter.arg in used]
+    arguments.vararg, arguments.kwarg = (
+        p if p and p.arg in used else None for p in (arguments.vararg, arguments.kwarg)
+    )
+    return True
+
+
+def _drop_annotations(_tree: ast.Module, function: ast.FunctionDef) -> bool:
+    function.returns = None
+    for parameter in ast.walk(function.args):
+        if isinstance(parameter, ast.arg):
+            parameter.annotation = None
+    return True
+
+
+def _drop_defaults(_tree: ast.Module, function: ast.FunctionDef) -> bool:
+    function.args.defaults = []
+    return True
+
+
 def drop_parameters(work: Work) -> None:
     def propose(_script: Script, _position: int, node: ast.AST) -> Iterator[Change]:
         if isinstance(node, ast.FunctionDef):
-            unused = [i for i, parameter in enumerate(node.args.args) if parameter.arg not in used_names(node)]
+            used, arguments = used_names(node), node.args
+            unused = [i for i, parameter in enumerate(arguments.args) if parameter.arg not in used]
             yield from (partial(_drop_parameter, index=index) for index in reversed(unused))
+            if any(own and own.arg not in used for own in (*arguments.kwonlyargs, arguments.vararg, arguments.kwarg)):
+                yield _drop_optional
+            if node.returns or any(getattr(parameter, "annotation", None) for parameter in ast.walk(arguments)):
+                yield _drop_annotations
+            yield from [_drop_defaults] if arguments.defaults else []
 
     work.sweep(propose)
 
 
-class _Rename(ast.NodeTransformer):
+class Rename(ast.NodeTransformer):
     def __init__(self, replacements: dict[str, ast.expr]) -> None:
         self._replacements = replacements
 
@@ -76,7 +112,7 @@ def bindings(function: ast.FunctionDef, call: ast.Call, receiver: ast.expr | Non
 
 
 def _inline(tree: ast.Module, function: ast.FunctionDef) -> bool:
-    owner, callers = _owner(tree, function), _callers(tree, function)
+    owner, callers = owner_of(tree, function), callers_of(tree, function)
     is_context = [ast.unparse(part).rpartition(".")[2] for part in function.decorator_list] == ["contextmanager"]
     if (
         len(callers) != 1
@@ -97,7 +133,7 @@ def _inline(tree: ast.Module, function: ast.FunctionDef) -> bool:
         n: v for n, v in given.items() if n not in stored and isinstance(v, ast.Name | ast.Constant | ast.Attribute)
     }
     body = [ast.parse(f"{name} = {ast.unparse(value)}").body[0] for name, value in given.items() if name not in direct]
-    body += [_Rename(direct).visit(part) for part in function.body if "super()" not in ast.unparse(part) or not is_init]
+    body += [Rename(direct).visit(part) for part in function.body if "super()" not in ast.unparse(part) or not is_init]
     replace_node(tree, function, [])
     if is_init:
         call.args, call.keywords = [], []
@@ -123,7 +159,7 @@ def _use_its_callee(tree: ast.Module, function: ast.FunctionDef) -> bool:
     call, names = getattr(function.body[0], "value", None), [parameter.arg for parameter in function.args.args]
     if len(function.body) > 1 or not isinstance(call, ast.Call) or list(map(ast.unparse, call.args)) != names:
         return False
-    _Rename({function.name: call.func}).visit(tree)
+    Rename({function.name: call.func}).visit(tree)
     return replace_node(tree, function, [])
 
 
@@ -147,8 +183,21 @@ def _inline_variable(tree: ast.Module, assignment: ast.Assign) -> bool:
     return replace_node(tree, assignment, [])
 
 
+def _split_pairs(tree: ast.Module, assignment: Any) -> bool:
+    """Those of `a, b = x, y` that nothing reads go, and the others are inlined."""
+    pairs = zip(assignment.targets[0].elts, assignment.value.elts, strict=False)
+    singles = [ast.Assign([target], value, lineno=assignment.lineno) for target, value in pairs]
+    replace_node(tree, assignment, list(singles))
+    for single in singles:
+        if isinstance(single.targets[0], ast.Name):
+            _inline_variable(tree, single)
+    return True
+
+
 def inline_variables(work: Work) -> None:
     def propose(_script: Script, _position: int, node: ast.AST) -> list[Change]:
+        if isinstance(node, ast.Assign) and all(isinstance(side, ast.Tuple) for side in (node.targets[0], node.value)):
+            return [_split_pairs]
         return [_inline_variable] if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name) else []
 
     work.sweep(propose)

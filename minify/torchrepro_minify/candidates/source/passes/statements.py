@@ -1,58 +1,39 @@
 """Deletes statements, and mends what a deletion leaves undefined with the values that an eager run recorded."""
 
 import ast
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from torchrepro_minify.candidates.source.passes.work import Change, Work
-from torchrepro_minify.candidates.source.script import Script, blocks, replace_node
+from torchrepro_minify.candidates.source.passes.work import Work, nodes_of
+from torchrepro_minify.candidates.source.script import Change, Script
 from torchrepro_minify.candidates.source.trace import Trace
+from torchrepro_minify.candidates.source.trees import own_blocks, replace_node
 from torchrepro_minify.candidates.text import bound_names, used_names
 
 _SMALL_BLOCK = 4
 
 
-def drop_unexecuted(work: Work) -> None:
-    """At first even in functions that never ran in eager, though a fake kernel or a backend is such a function."""
-    script = work.search.best
-    if (executed := work.trace(script).executed) is None:
-        return
-
-    def drop(tree: ast.Module, _node: ast.AST, in_uncalled: bool) -> bool:
-        ran = {id(node) for position, node in enumerate(ast.walk(tree)) if position in executed}
-        uncalled = [n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef) and id(n.body[0]) not in ran]
-        spared = set() if in_uncalled else {id(node) for function in uncalled for node in ast.walk(function)}
-        for node, name in list(blocks(tree)):
-            is_class = isinstance(node, ast.ClassDef) and in_uncalled
-            kept = [s for s in getattr(node, name) if id(s) in ran | spared and not (is_class and s in uncalled)]
-            setattr(node, name, kept)
-        return True
-
-    work.search.first(script.edited(0, partial(drop, in_uncalled=choice)) for choice in (True, False))
-
-
-def _mends(tree: ast.Module, owner: ast.AST, deleted: list[ast.stmt], trace: Trace) -> list[ast.stmt]:
+def _mends(script: Script, position: int, field: str, part: slice, trace: Trace) -> list[ast.stmt]:
     """Assignments that give each deleted variable the value that its next reader saw."""
+    nodes = nodes_of(script)
+    deleted = getattr(owner := nodes[position], field)[part]
     names = {name for statement in deleted for name in bound_names(statement)}
-    inside, end = {id(node) for node in ast.walk(owner)}, deleted[-1].end_lineno or 0
-    if isinstance(owner, ast.For | ast.While | ast.If | ast.With | ast.Try):
-        inside = {id(node) for node in ast.walk(tree)}
+    is_a_scope = not isinstance(owner, ast.For | ast.While | ast.If | ast.With | ast.Try)
+    after, until = deleted[-1].end_lineno, getattr(owner, "end_lineno", math.inf) if is_a_scope else math.inf
     readers = [
-        (node.lineno, node.col_offset, node.id, trace.values[position])
-        for position, node in enumerate(ast.walk(tree))
-        if isinstance(node, ast.Name) and node.id in names and position in trace.values
-        if id(node) in inside and node.lineno > end
+        (node.lineno, node.col_offset, node.id, text)
+        for place, text in trace.values.items()
+        if isinstance(node := nodes[place], ast.Name) and node.id in names and after < node.lineno <= until
     ]
     values = {name: text for _, _, name, text in sorted(readers, reverse=True)}
     return [ast.parse(f"{name} = {text}").body[0] for name, text in sorted(values.items())]
 
 
-def _delete(tree: ast.Module, owner: Any, field: str, part: slice, trace: Trace | None) -> bool:
-    block = getattr(owner, field)
-    mends = _mends(tree, owner, block[part], trace) if trace else []
-    block[part] = mends
-    return trace is None or bool(mends)
+def _delete(_tree: ast.Module, owner: Any, field: str, part: slice, mends: Callable[[], list[ast.stmt]] | None) -> bool:
+    given = getattr(owner, field)[part] = mends() if mends else []
+    return mends is None or bool(given)
 
 
 def _return_early(tree: ast.Module, function: ast.FunctionDef, count: int) -> bool:
@@ -71,25 +52,25 @@ def _parts(length: int) -> Iterator[slice]:
 
 
 def delete_statements(work: Work) -> None:
-    def propose(script: Script, _position: int, node: ast.AST) -> Iterator[Change]:
-        for owner, field in blocks(node):
-            if owner is not node:
-                break
+    def mends(script: Script, position: int, field: str, part: slice) -> list[ast.stmt]:
+        return _mends(script, position, field, part, work.trace(script))
+
+    def propose(script: Script, position: int, node: ast.AST) -> Iterator[Change]:
+        for field in own_blocks(node):
             block = getattr(node, field)
             if isinstance(node, ast.FunctionDef):
                 yield from (partial(_return_early, count=count) for count in range(1, len(block) - 1))
             for part in _parts(len(block)):
                 if not all(isinstance(s, ast.Import | ast.ImportFrom | ast.Pass) for s in block[part]):
-                    yield partial(_delete, field=field, part=part, trace=None)
-                    yield lambda tree, owner, field=field, part=part: _delete(
-                        tree, owner, field, part, work.trace(script)
-                    )  # type: ignore[misc]
+                    yield partial(_delete, field=field, part=part, mends=None)
+                if any(isinstance(s, ast.Assign | ast.AugAssign | ast.For | ast.With | ast.If) for s in block[part]):
+                    yield partial(_delete, field=field, part=part, mends=partial(mends, script, position, field, part))
 
     # A function's body is cut last, and what only it needed is cheaper to delete than for other passes to nibble at.
     before = None
     while work.search.best != before:
         before = work.search.best
-        work.sweep(propose)
+        work.sweep(propose, is_local=True)
 
 
 def _unwrap(tree: ast.Module, node: Any, field: str) -> bool:
@@ -137,7 +118,7 @@ def shorten_loops(work: Work) -> None:
         if isinstance(node, ast.For) and ast.unparse(node.iter).startswith("range("):
             yield from (partial(_fewer_rounds, rounds=rounds) for rounds in (1, 3, 10))
 
-    work.sweep(propose)
+    work.sweep(propose, is_local=True)
 
 
 def _keep_the_call(tree: ast.Module, node: Any) -> bool:
@@ -154,4 +135,4 @@ def unwrap_blocks(work: Work) -> None:
         if isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign):
             yield _keep_the_call
 
-    work.sweep(propose)
+    work.sweep(propose, is_local=True)
