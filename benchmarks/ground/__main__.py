@@ -51,7 +51,7 @@ _FAULTS = ("crash", "hang", "memory", "accuracy", "recompile", "slow")
 Result = dict[str, Any]
 
 
-def _kept(file: Path, make: Callable[[], Result]) -> Result:
+def kept(file: Path, make: Callable[[], Result]) -> Result:
     if not file.exists():
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(json.dumps(make()))
@@ -84,8 +84,8 @@ def _drawn(number: int, broken: BrokenTorch, given: argparse.Namespace) -> Resul
 def _job(setting: Setting, python: Path, out: Path, given: argparse.Namespace) -> Result:
     options = {"args": shlex.join(setting.arguments), "budget": given.budget, "explain": given.cure}
     report = job(setting.script, out, options, python, given.engine)
-    kept = ("verdict", "summary", "seconds", "probes", "cure", "cause", "repro seconds", "cure seconds")
-    return {name: report.get(name) for name in kept}
+    fields = ("verdict", "summary", "seconds", "probes", "cure", "cause", "repro seconds", "cure seconds")
+    return {name: report.get(name) for name in fields}
 
 
 def _names_it(cause: Result | None, mutant: Mutant) -> bool:
@@ -117,9 +117,9 @@ def _mutated(given: argparse.Namespace) -> Iterator[Result]:
         file, out = given.out / "mutants" / f"{name}.json", given.out / given.label / name
         if given.part not in (None, number % 2) and not out.with_suffix(".json").exists():
             continue
-        drawn = _kept(file, partial(_drawn, number, broken, given))
+        drawn = kept(file, partial(_drawn, number, broken, given))
         setting, mutant = Setting(**drawn["setting"]), Mutant(**drawn["mutant"])
-        result = _kept(out.with_suffix(".json"), partial(_tried, setting, mutant, broken, out, given))
+        result = kept(out.with_suffix(".json"), partial(_tried, setting, mutant, broken, out, given))
         right = "right repro" if result["right"] else "no right repro"
         print(f"{name} {setting.name} {mutant.file}:{mutant.line} ({drawn['bite']}): {result['verdict']}, {right}")
         yield result | {"kind": mutant.kind, "precision": setting.precision, "dropout": bool(setting.dropout)}
@@ -162,7 +162,7 @@ def _sound(given: argparse.Namespace) -> Counter[str]:
     for number, setting in enumerate(random.Random(given.seed).sample(every, min(given.count, len(every)))):
         out = given.out / given.label / "sound" / setting.name
         if (file := out.parent / f"{out.name}.json").exists() or given.part in (None, number % 2):
-            result = _kept(file, partial(_job, setting, Path(sys.executable), out, given))
+            result = kept(file, partial(_job, setting, Path(sys.executable), out, given))
             verdicts[result["verdict"]] += 1
             print(setting.name, result["verdict"], "" if result["verdict"] == "healthy" else result["summary"])
     return verdicts

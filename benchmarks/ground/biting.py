@@ -101,7 +101,8 @@ class Baseline:
         with self._broken.having(mutant):
             if error := self._observe(file, "compiled"):
                 return f"crash: {error}" if may_crash else ""
-        return self._departure(file)
+        # Where Dynamo only gives up on a function, eager's own rounding and draws would pass for a bite.
+        return self._departure(file) if torch.load(file)["graphs"] >= self._whole["graphs"] else ""
 
     def with_a_patch(self, mutant: Mutant, script: Path) -> dict[str, Any]:
         """A patch may change the random numbers. The patched script on the whole torch is then the reference."""

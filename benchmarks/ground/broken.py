@@ -61,7 +61,7 @@ class BrokenTorch:
         finally:
             self._mend()
 
-    def run(self, *words: str | Path) -> subprocess.CompletedProcess[str]:
-        env = os.environ | self.variables
+    def run(self, *words: str | Path, **variables: str) -> subprocess.CompletedProcess[str]:
+        env = os.environ | self.variables | variables
         command = ["timeout", "--kill-after=5", str(_RUN_SECONDS), self.python, *words]
         return subprocess.run(command, env=env, cwd=self._folder, capture_output=True, text=True, check=False)

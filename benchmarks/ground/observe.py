@@ -65,7 +65,8 @@ def main(file: str, mode: str, recipe: str, *words: str) -> None:
     seen |= names["model"].state_dict()
     seen = {name: value.clone() for name, value in seen.items()}
     step = steps["relative_time"](calls) if mode == "timed" else None
-    found = {"tensors": seen, "step": step, "masks": _masks() if names.get("args") and names["args"].dropout else None}
+    found = {"tensors": seen, "step": step, "graphs": torch._dynamo.utils.counters["stats"]["unique_graphs"]}
+    found["masks"] = _masks() if names.get("args") and names["args"].dropout else None
     if mode == "covered":
         tracer.stop()
         data, top = tracer.get_data(), Path(torch.__file__).parent

@@ -27,17 +27,19 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
     yield from (inner for part in code.co_consts if isinstance(part, CodeType) for inner in _codes(part))
 
 
-def put_in(mutant: Mutant) -> None:
-    """Changes the torch that this process has loaded."""
+def put_in(mutant: Mutant) -> dict[FunctionType, CodeType]:
+    """Changes the torch that this process has loaded. Returns the code that each changed function had."""
     importlib.import_module(".".join(["torch", *Path(mutant.file).with_suffix("").parts]).removesuffix(".__init__"))
     text = (path := WHOLE / mutant.file).read_text()
     old, new = (_codes(compile(source, path, "exec")) for source in (text, mutant.applied_to(text)))
     changed = {before: after for before, after in zip(old, new, strict=False) if before != after}
     gc.unfreeze()
+    before = {}
     for function in gc.get_objects():
         is_of_the_file = type(function) is FunctionType and function.__code__.co_filename == str(path)
         if is_of_the_file and (code := changed.get(function.__code__)):
-            function.__code__ = code
+            before[function], function.__code__ = function.__code__, code
+    return before
 
 
 def _observe(mutant: Mutant, words: list[str]) -> None:

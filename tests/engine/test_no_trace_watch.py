@@ -123,7 +123,7 @@ def test_code_that_is_not_torchs_runs_no_extra_time(engine, watched):
     assert "('op', 2)" in without, without
     assert said(output, "calls") == said(without, "calls")
     assert "runs `counted.op.default`, which is not torch's own" in output
-    assert ("graph(s) went unchecked" in output, "No fault showed" in output) == (True, False)
+    assert ("graph(s) went unchecked" in output, "No fault showed" in output) == (True, False), output
     assert engine.captures() == []
 
 

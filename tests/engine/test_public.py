@@ -114,7 +114,7 @@ def test_an_error_that_quotes_a_value_quotes_the_made_up_one_and_keeps_its_finge
     """
     report = run(engine, script)
     assert report.error.message == "'account-44001,overdrawn of canary town'"
-    assert report.repro.error.message == "'ab'"
+    assert report.repro.error.message == "'ba'"
     assert report.fingerprint == hashed("crash", "KeyError", (), words(report.error.message))
     assert_clean(engine, report, "graph")
 

@@ -25,7 +25,10 @@ def step(x):
     first, second = noisy(torch.nn.functional.mish(x)), noisy(x + 9)
     return (first * weight + second).sum()
 """
-WRONG_MISH = "torch._inductor.decomposition.decompositions[torch.ops.aten.mish.default] = lambda x: x.tanh()"
+WRONG_MISH = """
+torch._inductor.decomposition.decompositions[torch.ops.aten.mish.default] = lambda x: x.tanh()
+torch._inductor.decomposition.fast_random_decomps.cache_clear()
+"""
 RUN = """
 fast = torch.compile(step, backend="aot_eager_decomp_partition")
 for _ in range(3):
@@ -106,3 +109,15 @@ def test_a_check_that_might_not_fit_is_skipped_and_counted(engine, watched):
     """)
     assert "Nothing was compared" in output
     assert "1 run(s) whose check might not have fitted in memory" in output
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("way", ["foreach", "dropout", "bfloat16", "CUDA graphs", "FSDP2"])
+def test_on_a_gpu_a_watched_training_is_compared_and_stays_the_same(engine, watched, way):
+    if not engine.interpreter.facts.cuda:
+        pytest.skip("needs a GPU")
+    text = script("on_a_device.py").replace('"WAY"', repr(way)).replace('"DEVICE"', '"cuda"')
+    without, output = watched(text, is_on=False), watched(text, options=", overhead=1")
+    assert re.findall("losses .*", output) == re.findall("losses .*", without) != []
+    assert re.search(r", [1-9]\d* compared with eager", output), output
+    assert (engine.captures(), "torchrepro: warning" in output) == ([], False)

@@ -5,7 +5,7 @@ from threading import Barrier
 from tests.service.harness import crash_report
 from torchrepro_server.store import blobs, sweeps
 
-ABLATION = [{"setting": "backend", "value": "inductor", "result": "fails"}]
+ABLATION = [{"setting": "backend", "value": "inductor", "result": "fails", "error": ""}]
 
 
 def repro(lines, verified=True):

@@ -2,7 +2,7 @@
 
 import torch
 import torch.nn.functional as F
-from settings import args, autocast, dtype
+from settings import args, autocast, dtype, results
 from torch import Tensor, nn
 
 
@@ -22,8 +22,7 @@ head = [nn.AvgPool2d(2), nn.Flatten(), nn.Dropout(args.dropout), nn.Linear(16 * 
 model = nn.Sequential(*stem, Residual(16), *head).to(dtype)
 compiled = torch.compile(model)
 optimiser = torch.optim.SGD(model.parameters(), lr=0.02, momentum=0.9)
-results = []
-for step in range(4):
+for step in range(args.steps or 4):
     images, labels = torch.randn(8, 3, 16, 16).to(dtype), torch.randint(10, (8,))
     with autocast():
         scores = compiled(images)

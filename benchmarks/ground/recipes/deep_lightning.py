@@ -3,7 +3,7 @@
 import lightning
 import torch
 import torch.nn.functional as F
-from settings import args, autocast, dtype
+from settings import args, autocast, dtype, results
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
@@ -33,8 +33,7 @@ class Denoiser(lightning.LightningModule):
         return torch.optim.Adam(self.parameters(), lr=1e-3)
 
 
-results: list[Tensor] = []
 model = Denoiser()
 quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False, "enable_model_summary": False}
-trainer = lightning.Trainer(accelerator="cpu", max_epochs=1, gradient_clip_val=1.0, **quiet)
+trainer = lightning.Trainer(accelerator="cpu", max_epochs=args.steps // 3 + 1, gradient_clip_val=1.0, **quiet)
 trainer.fit(model, DataLoader(torch.randn(72, 32).to(dtype), batch_size=24))

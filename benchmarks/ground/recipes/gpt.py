@@ -2,7 +2,7 @@
 
 import torch
 import torch.nn.functional as F
-from settings import args, autocast, dtype
+from settings import args, autocast, dtype, results
 from torch import Tensor, nn
 
 WORDS, WIDTH, HEADS, LENGTH = 80, 32, 4, 24
@@ -46,8 +46,7 @@ optimiser = torch.optim.AdamW(model.head.parameters(), lr=1e-2, foreach=True)
 body = torch.optim.SGD([p for name, p in model.named_parameters() if not name.startswith("head")], lr=0.1)
 step_head = torch.compile(optimiser.step)
 scaler = torch.amp.GradScaler("cpu", init_scale=256, enabled=args.precision == "16-mixed")
-results = []
-for step in range(4):
+for step in range(args.steps or 4):
     text = torch.randint(1, WORDS, (6, LENGTH + 1))
     text[:2, -5:] = 0
     with autocast():

@@ -2,7 +2,7 @@
 
 import torch
 import torch.nn.functional as F
-from settings import args, autocast, dtype
+from settings import args, autocast, dtype, results
 from torch import Tensor, nn
 
 
@@ -23,8 +23,7 @@ class Network(nn.Module):
 model = Network().to(dtype)
 compiled = torch.compile(model, dynamic=True)
 optimiser = torch.optim.Adam(model.parameters(), lr=1e-3)
-results = []
-for count in (37, 52, 41, 66):
+for count in (37, 52, 41, 66) * (args.steps // 4 or 1):
     nodes, edges = torch.randn(count, 24).to(dtype), torch.randint(count, (2, 3 * count))
     with autocast():
         scores = compiled(nodes, edges[0].clone(), edges[1].clone())

@@ -2,7 +2,7 @@
 
 import torch
 from peft import LoraConfig, get_peft_model
-from settings import args, autocast, dtype
+from settings import args, autocast, dtype, results
 from small_llama import SIZES
 from transformers import LlamaConfig, LlamaForCausalLM
 
@@ -14,8 +14,7 @@ adapters = LoraConfig(r=4, target_modules=["q_proj", "v_proj"], lora_dropout=arg
 model = get_peft_model(base, adapters).to(dtype).train()
 compiled = torch.compile(model)
 optimiser = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], lr=1e-3)
-results = []
-for step in range(3):
+for step in range(args.steps or 3):
     tokens = torch.randint(100, (4, 16))
     with autocast():
         out = compiled(input_ids=tokens, labels=tokens)

@@ -26,7 +26,7 @@ with tempfile.TemporaryDirectory() as folder:
     how = TrainingArguments(
         folder,
         per_device_train_batch_size=8,
-        num_train_epochs=1,
+        num_train_epochs=args.steps // 3 + 1,
         use_cpu=True,
         bf16=args.precision == "bf16-mixed",
         torch_compile=True,

@@ -14,6 +14,7 @@ BREAK = """
 import torch._inductor.decomposition
 table = torch._inductor.decomposition.decompositions
 table[torch.ops.aten.tanh_backward.default] = lambda gradient, y: gradient * (1 - y)
+torch._inductor.decomposition.fast_random_decomps.cache_clear()
 """
 
 

@@ -59,6 +59,8 @@ def norms(tensors: list[Any]) -> Any:
     """As one tensor. A float16 norm would overflow."""
     if not tensors:
         return _NO_NORMS
+    if len(tensors) == 1 and tensors[0].dtype is not torch.float16:
+        return torch.linalg.vector_norm(tensors[0].detach()).view(1)
     tracks = torch.is_grad_enabled()
     torch._C._set_grad_enabled(False)
     try:
@@ -83,7 +85,11 @@ def is_being_traced() -> bool:
 
 
 def traces_backward_passes() -> bool:
-    return bool(torch._dynamo.config.compiled_autograd or compiled_autograd.compiled_autograd_enabled)
+    return bool(compiled_autograd.compiled_autograd_enabled)
+
+
+def is_set_to_trace_backward_passes() -> bool:
+    return bool(torch._dynamo.config.compiled_autograd)
 
 
 def is_whole_backward(node: Any) -> bool:

@@ -19,6 +19,11 @@ from ..printing.tensors import Keeper
 from .tape import Tape
 
 
+def _tracked_like(value: Any, example: Any) -> Any:
+    """No gradient is taken through it, but what follows may ask whether there would be one."""
+    return value.requires_grad_().clone() if getattr(example, "requires_grad", False) else value
+
+
 class Apart:
     """For one run of the graph."""
 
@@ -67,7 +72,8 @@ class Apart:
             packet = outside.packet_of(self._graph.nodes[node])
             question, answer = self.tape.play(self.tape.place_of(node, packet, own, kwargs), own, kwargs)
             questions.extend(question)
-            return answer
+            parts, rebuild = graphs.flattened(answer)
+            return rebuild(map(_tracked_like, parts, graphs.leaves(graphs.example(self._graph.nodes[node]))))
 
         return [*self._on_shards(lambda *spread: function(ask, *spread), args), *questions]
 

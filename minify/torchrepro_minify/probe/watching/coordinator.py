@@ -1,6 +1,7 @@
 """What the graphs of one process share: the open session, the call in progress, and the judgements that wait."""
 
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -70,9 +71,8 @@ class Coordinator:
             self.own.is_deaf = before
 
     def rest(self, session: Session) -> None:
-        with session:
-            if flight := session.flight:
-                flight.rest()
+        if flight := session.flight:
+            flight.rest()
 
     def note_run(self, twin: Twin, runner: Any) -> None:
         self.recent.pop(twin, None)
@@ -92,12 +92,12 @@ class Coordinator:
                 judge() if scan.is_ready or (waits and can_wait) else self.defer(judge, scan, can_wait)
 
     def at_the_end_of_backward(self, session: Session, callback: Callable[[], None]) -> None:
-        def run() -> None:
-            with session:
-                self.settle(session, waits=True)
-                callback()
+        running.after_this_backward(functools.partial(_at_the_end, self, session, callback))
 
-        running.after_this_backward(running.outside_dynamo(run))
+    def at_the_end(self, session: Session, callback: Callable[[], None]) -> None:
+        with session:
+            self.settle(session, waits=True)
+            callback()
 
     def capture_error(
         self, session: Session, error: Exception, sighting: Sighting, pack: Callable[[Keeper, str], Parcel]
@@ -117,3 +117,6 @@ class Coordinator:
             if isinstance(error, Exception):
                 answer(error)
         return answer is not None
+
+
+_at_the_end = running.outside_dynamo(Coordinator.at_the_end)

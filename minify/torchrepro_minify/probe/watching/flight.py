@@ -3,6 +3,7 @@
 import contextlib
 import faulthandler
 import json
+import mmap
 import os
 import signal
 import subprocess
@@ -15,13 +16,16 @@ from typing import Any
 from . import sentinel
 
 _WIDTH = 64
+_IDLE = sentinel.IDLE.ljust(_WIDTH).encode()
 
 
 class Flight:
     def __init__(self, out: Path, started: float, submits: bool) -> None:
         self.scratch = Path(tempfile.mkdtemp(prefix="torchrepro-watch-"))
-        self._status = os.open(self.scratch / sentinel.STATUS, os.O_WRONLY | os.O_CREAT, 0o600)
-        self.rest()
+        (status := self.scratch / sentinel.STATUS).write_bytes(_IDLE)
+        with status.open("r+b") as file:
+            self._status = mmap.mmap(file.fileno(), _WIDTH)
+        """It is written several times in each step, so that must take no system call and cannot fail."""
         self._dump = None if faulthandler.is_enabled() else (self.scratch / sentinel.DUMP).open("w")
         if self._dump:
             faulthandler.enable(self._dump, all_threads=False)
@@ -52,10 +56,10 @@ class Flight:
         (self.scratch / f"{slot}.json").unlink(missing_ok=True)
 
     def enter(self, phase: str, slot: int, call: int) -> None:
-        os.pwrite(self._status, f"{phase} {slot} {call} {time.time():.1f}".ljust(_WIDTH).encode(), 0)
+        self._status[:] = f"{phase} {slot} {call} {int(time.time())}".ljust(_WIDTH).encode()
 
     def rest(self) -> None:
-        os.pwrite(self._status, sentinel.IDLE.ljust(_WIDTH).encode(), 0)
+        self._status[:] = _IDLE
 
     def send(self, capture: Path) -> None:
         self._pipe.write(json.dumps(str(capture)).encode() + b"\n")
@@ -65,6 +69,5 @@ class Flight:
         if self._dump:
             faulthandler.disable()
             self._dump.close()
-        os.close(self._status)
         with contextlib.suppress(OSError):
             self._pipe.close()

@@ -45,6 +45,7 @@ class Runner:
         self._fault, self._blow_up = (f"mismatch-{name}" for name in (twin.name, digest(twin.name)))
         """A graph that was captured for a finite error may go on to give NaN, which is captured too."""
         self._last_compared = 0
+        self._traces_backward = running.is_set_to_trace_backward_passes()
         self._outline: Parcel | None = None
         self._checked_ahead: set[int] = set()
         """Outputs whose gradients are checked before a run, since its inputs are freed by the end of its backward."""
@@ -157,7 +158,7 @@ class Runner:
         for position, output in enumerate(outputs):
             if (node := getattr(output, "grad_fn", None)) is not None:
                 nodes.setdefault(node, {})[output.output_nr] = position
-        if nodes and running.traces_backward_passes():
+        if nodes and (self._traces_backward or running.traces_backward_passes()):
             session.leave_out("gradients under compiled autograd")
             return False
         if nodes and self.twin.why_no_gradients:
@@ -195,7 +196,7 @@ class Runner:
                 """Before the optimiser changes the weights."""
                 visit = box.pop() if box else None
                 scan = early or Scan(v.grad for v in (visit.arguments if visit else ()) if getattr(v, "is_leaf", False))
-                if visit and not visit.is_intact:
+                if visit and (visit.is_due or not early) and not visit.is_intact:
                     self._checked_ahead = set(visit.differentiated)
                     self._is_wary |= visit.is_due
                     self.judge(session, None, scan, of_gradients=True)

@@ -191,8 +191,7 @@ class Session:
             return
         self.is_open, flight, self._flight = False, self._flight, None
         if flight:
-            with contextlib.suppress(OSError):
-                flight.rest()
+            flight.rest()
             flight.leave()
         if not is_quiet:
             say(self.account())
