@@ -31,6 +31,8 @@ DRIFT = Variation("drift", 30, 30)
 """Of a whole script: other rounding, which training amplifies from step to step."""
 CHAOS = Variation("chaos", 1000, 1000)
 """The same, once the runs have visibly parted."""
+BRANCHES = Variation("branches", 30, 30)
+"""Of a whole script: code that asks whether it is being compiled is told that it is."""
 
-TABLE = (OTHER_DRAWS, DISTURBED, ROUNDING, FLOAT64, TIES, DRIFT, CHAOS)
+TABLE = (OTHER_DRAWS, DISTURBED, ROUNDING, FLOAT64, TIES, DRIFT, CHAOS, BRANCHES)
 """In the order in which they are named as the cause."""

@@ -82,6 +82,10 @@ class Runs:
         """What differs between this and `eager` depends on a clock, on unset memory or on chance."""
         return self.again("eager", disturbed=True)
 
+    @cached_property
+    def as_if_compiling(self) -> Run:
+        return self.again("eager", as_if_compiling=True)
+
     def moved(self, seed: int, ulps: int, last_call: int | None) -> Run:
         if (key := (seed, ulps, last_call)) not in self._moved:
             self.observer.progress.log("Running it in eager with other rounding.")

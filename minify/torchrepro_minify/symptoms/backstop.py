@@ -12,7 +12,7 @@ from torchrepro_minify.frontends import frontend_at
 from torchrepro_minify.frontends.frontend import Frontend
 from torchrepro_minify.judge.variations import CHAOS, DISTURBED, DRIFT, Variation
 from torchrepro_minify.runtime.runs import Runs
-from torchrepro_minify.symptoms.accuracy.examination import asks_whether_compiling, in_a_whole_run, may_be_meant
+from torchrepro_minify.symptoms.accuracy.examination import beyond_its_branches, in_a_whole_run
 from torchrepro_minify.symptoms.accuracy.failure import WrongRun
 from torchrepro_minify.symptoms.accuracy.story import Departure, Story, most_telling_first, unexcused
 from torchrepro_minify.symptoms.symptom import Answer, Clear, NoTime, Symptom
@@ -105,9 +105,9 @@ def examine(runs: Runs) -> Answer:
         return NoTime(what=_WHAT, why=why)
     if not (gaps := _lasting(runs, beyond)):
         return Clear(left_out=tuple(left_out))
-    if asks_whether_compiling(runs):
-        return may_be_meant(gaps[0])
-    return in_a_whole_run(runs, gaps[0], _frontend(runs).words.script, None)
+    if isinstance(left := beyond_its_branches(runs, gaps), Unchecked):
+        return left
+    return in_a_whole_run(runs, left[0], _frontend(runs).words.script, None)
 
 
 SYMPTOM = Symptom("backstop", examine, (WrongRun,), needs_own_runs=True)

@@ -32,6 +32,8 @@ class Finding:
     """The calls worth replaying: those that compiled, and the one that failed."""
     blamed: list[Line] = field(default_factory=list)
     differentiated: list[int] = field(default_factory=list)
+    named: str = ""
+    """The attribute that the fault hangs on, if it names one."""
     runs: Runs | None = field(default=None, compare=False, repr=False)
     """Those in which this job saw it."""
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from torchrepro_minify.candidates.setup import Setup
 from torchrepro_minify.candidates.sketch import Sketch
 from torchrepro_minify.contract.report import Location, Recompile, Report
-from torchrepro_minify.runtime.places import innermost, spoken
+from torchrepro_minify.runtime.places import innermost, lines_of, spoken
 from torchrepro_minify.runtime.run import Process, Run
 from torchrepro_minify.runtime.runs import Runs
 from torchrepro_minify.search.prober import Evidence
@@ -22,6 +22,9 @@ from torchrepro_minify.wire.sightings import Sighting
 _DEFAULT_LIMIT = 8
 _SAME_GUARD = 4
 """Recompiles for one guard that count as a fault, if they go on into the last quarter of the calls."""
+_SPARE_CALLS = 2
+"""After the one that hit the limit, for a candidate that compiles once less for other reasons."""
+_ATTRIBUTE = re.compile(r"""(?:\.|\[')([^\W\d]\w*)(?:'\])? [=!<>]=?""")
 _LAST_REASON = re.compile(r"last reason: (.+)")
 _OWN_LIMIT = re.compile(r"(?m)^(\s*)\S*(recompile_limit|cache_size_limit) = .*$")
 _GUARD_LINE = re.compile(r"# (\S+\.py):(\d+) in ")
@@ -130,8 +133,9 @@ def examine(runs: Runs) -> Answer:
         stage="dynamo", guard=guard_kind(storm.guard), limit=min(_DEFAULT_LIMIT, len(storm.frames) - 1)
     )
     call = last.call
-    stack = [(last.file, last.line)]
-    return Finding(report, failure, call, Setup.at(process, call), stack=stack, calls=calls_up_to(process, call, 12))
+    stack, named = [*lines_of(last.callers), (last.file, last.line)], _ATTRIBUTE.findall(storm.guard)
+    calls = sorted({*calls_up_to(process, call, 12), *range(call, min(process.position.call, call + _SPARE_CALLS) + 1)})
+    return Finding(report, failure, call, Setup.at(process, call), stack=stack, calls=calls, named="".join(named[-1:]))
 
 
 def _recall(report: Report) -> Failure | None:

@@ -78,6 +78,8 @@ class Plan:
     stack: list[tuple[str, int]] = field(default_factory=list)
     coverage: dict[str, dict[str, list[Any]]] | None = None
     """`lift`: the frames to lift, and what an earlier run found each of them to execute."""
+    named: str = ""
+    """`lift`: an attribute whose writer is lifted too."""
     as_if_compiling: bool = False
     """In an eager run, code that asks whether it is being compiled is told that it is."""
     modules: list[str] = field(default_factory=list)

@@ -228,6 +228,8 @@ class Compilation(Record):
     hit_limit: bool = False
     gave_up: str | None = None
     stack: Stack = field(default_factory=list)
+    callers: Stack = field(default_factory=list)
+    """Of one that a guard has caused."""
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ def _lifted(finding: Finding, observer: Observer) -> Iterator[tuple[str, Lift]]:
     limits, stack = Limits(observer.options.budget * _LIFT_SHARE), _frames(finding, observer)
 
     def lift(**known: Any) -> Lifted:
-        run = observer.run("eager", limits, task="lift", calls=finding.calls, stack=stack, **known)
+        run = observer.run("eager", limits, task="lift", calls=finding.calls, stack=stack, named=finding.named, **known)
         return run.first(Lifted) or Lifted({}, {})
 
     if not (plain := lift().coverage):

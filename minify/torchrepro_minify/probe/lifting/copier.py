@@ -9,6 +9,7 @@ import functools
 import inspect
 import re
 import types
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -40,6 +41,7 @@ class Copier:
         self.sheet, self.coverage = Sheet(), coverage
         self._keeps_wrappers = keeps_wrappers
         self._objects = Objects(self)
+        self._variables: dict[tuple[str, Any], str] = {}
         self._waiting: list[tuple[str, Any]] = []
 
     def take(self) -> list[str]:
@@ -154,7 +156,9 @@ class Copier:
         decorators.clear()
         if scope.get("__class__", owner) is not owner and code.co_argcount:
             spell_out_super(definition, code.co_varnames[0])
-        self.adopt(definition, scope, code)
+        self.adopt(
+            definition, scope, code, dict(zip(code.co_freevars, map(id, function.__closure__ or ()), strict=True))
+        )
         decorators += kept
         named = function.__kwdefaults__ or {}
         arguments.defaults = [self._default(value) for value in function.__defaults__ or ()]
@@ -164,8 +168,11 @@ class Copier:
     def _default(self, value: Any) -> ast.expr:
         return ast.parse(self.or_none(value, "default"), mode="eval").body
 
-    def adopt(self, tree: ast.AST, scope: dict[str, Any], code: types.CodeType) -> None:
-        """Cut what never ran of this part of `code`, and define at the top level each name that the rest uses."""
+    def adopt(self, tree: ast.AST, scope: dict[str, Any], code: types.CodeType, cells: Mapping[str, int] = {}) -> None:
+        """Cut what never ran of this part of `code`, and define at the top level each name that the rest uses.
+
+        A variable keeps its name from call to call, whatever it then holds. `cells` tell one closure from another.
+        """
         lines = self.coverage.lines if self.coverage else None
 
         def ran(line: int) -> bool:
@@ -178,7 +185,17 @@ class Copier:
         begun = {line for span in spans if any(map(ran, span)) for line in span}
         local = local_names(tree, code)
         visible = {name: value for name, value in scope.items() if name not in local}
-        Rebinder(visible, self.bind, lambda node: node.lineno in begun or ran(node.lineno)).visit(tree)
+
+        def bind(wish: str, value: Any) -> str:
+            if visible.get(wish, self) is not value or isinstance(value, types.ModuleType) or wish == "__class__":
+                return self.bind(wish, value)
+            variable = wish, cells.get(wish, id(code)) if wish in code.co_freevars else scope.get("__name__")
+            if variable not in self._variables:
+                self._variables[variable] = self.sheet.fresh(wish, value if hasattr(value, "__dict__") else variable)
+            self.later(self._variables[variable], value)
+            return self._variables[variable]
+
+        Rebinder(visible, bind, lambda node: node.lineno in begun or ran(node.lineno)).visit(tree)
         self.sheet.credit(code.co_filename, ast.unparse(ast.fix_missing_locations(tree)))
 
     def bind(self, wish: str, value: Any) -> str:
@@ -189,8 +206,7 @@ class Copier:
             return name
         if wish == "__class__":
             return self.express(value)
-        is_number = type(value) in (bool, int, float, str) and self.sheet.has_set(wish)
-        self.later(name := wish if is_number else self.sheet.fresh(wish, value), value)
+        self.later(name := self.sheet.fresh(wish, value), value)
         return name
 
     def _bind_now(self, wish: str, value: Any) -> str:

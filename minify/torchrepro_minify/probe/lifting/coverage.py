@@ -48,9 +48,19 @@ class Coverage:
         return Coverage(set(map(tuple, stored["lines"])), set(map(tuple, stored["functions"])), set(stored["names"]))
 
 
+def _lines_by_offset(code: CodeType) -> dict[int, int | None]:
+    return {offset: line for start, end, line in code.co_lines() for offset in range(start, end, 2)}
+
+
+@functools.cache
+def lines_that_store(code: CodeType, name: str) -> set[int | None]:
+    lines, instructions = _lines_by_offset(code), dis.get_instructions(code)
+    return {lines.get(own.offset) for own in instructions if own.opname.startswith("STORE_") and own.argval == name}
+
+
 @functools.cache
 def _names_by_line(code: CodeType) -> dict[int | None, set[str]]:
-    lines = {offset: line for start, end, line in code.co_lines() for offset in range(start, end, 2)}
+    lines = _lines_by_offset(code)
     names: dict[int | None, set[str]] = defaultdict(set)
     for instruction in dis.get_instructions(code):
         if instruction.opcode in dis.hasname or instruction.opcode in dis.hasconst:

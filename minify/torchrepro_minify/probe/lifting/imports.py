@@ -1,9 +1,12 @@
 """Source text for what belongs to torch or the standard library, and so needs no copy."""
 
+import contextlib
 import copyreg
 import functools
+import inspect
 import re
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +16,9 @@ from ..printing.printer import public_name
 from .coverage import is_copied, is_importable
 from .literals import NoLiteralError
 from .sheet import Sheet
+
+_OF_THREADS = {type(getattr(threading, name)()): name for name in ("local", "Lock", "RLock")}
+"""Their classes have no signatures."""
 
 
 def _at(module: str | None, path: str) -> Any:
@@ -54,6 +60,16 @@ def _by_identity(sheet: Sheet, value: Any, module: str) -> str | None:
     return _in_module(sheet, module, min(names, key=lambda name: name.startswith("_"))) if names else None
 
 
+def _a_new_one(sheet: Sheet, kind: type) -> str:
+    """Without its state, for a class that needs no arguments."""
+    if maker := _OF_THREADS.get(kind):
+        return f"{_in_module(sheet, 'threading', maker)}()"
+    with contextlib.suppress(TypeError, ValueError):
+        if inspect.signature(kind).bind() and (name := imported(sheet, kind)):
+            return f"{name}()"
+    raise NoLiteralError
+
+
 def made_anew(sheet: Sheet, value: Any, express: Callable[[Any], str]) -> str:
     """An instance of such a class: a constant of its module, or one that `pickle` would make with a single call."""
     if name := _by_identity(sheet, value, type(value).__module__):
@@ -63,10 +79,10 @@ def made_anew(sheet: Sheet, value: Any, express: Callable[[Any], str]) -> str:
     try:
         reduced: Any = copyreg.dispatch_table.get(type(value), lambda own: own.__reduce_ex__(2))(value)
         maker, arguments, *rest = reduced
-    except Exception as error:  # Any class may refuse, and in its own way.
-        raise NoLiteralError from error
+    except Exception:  # Any class may refuse, and in its own way.
+        return _a_new_one(sheet, type(value))
     state, _, pairs = [*rest, None, None, None][:3]
     if state or not callable(maker) or maker is vars(copyreg)["__newobj__"]:
-        raise NoLiteralError
+        return _a_new_one(sheet, type(value))
     given = [*arguments, *([dict(pairs)] if pairs else [])]
     return f"{express(maker)}({', '.join(map(express, given))})"

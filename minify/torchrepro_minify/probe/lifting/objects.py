@@ -219,7 +219,10 @@ class Objects:
         ):
             raise NoLiteralError
         if is_importable(kind.__module__) and not is_bag:
-            return made_anew(self._sheet, value, self._writer.express)
+            if id(value) not in self._sheet.names:
+                text = made_anew(self._sheet, value, self._writer.express)
+                self._sheet.set(self._sheet.named(hint, value), text)
+            return self._sheet.names[id(value)]
         if id(value) not in self._sheet.names:
             if not is_bag and (self._is_needed(kind) or _outside(kind) is not object):
                 self._writer.express(kind)

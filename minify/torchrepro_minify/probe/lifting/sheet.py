@@ -50,9 +50,6 @@ class Sheet:
             self._assigned[target] = text
             self.write(statement or f"{target} = {text}")
 
-    def has_set(self, target: str) -> bool:
-        return target in self._assigned
-
     def once(self, statement: str) -> None:
         self.set(statement, "", statement)
 

@@ -22,6 +22,7 @@ from ..internals import devices, failures, graphs, hooks, settings
 from ..internals.hooks import Function
 from ..journal import Journal
 from ..lifting.arguments import compile_arguments
+from ..lifting.coverage import as_if_compiling
 from ..printing.capture import Capture
 from ..printing.printer import count_ops
 from ..printing.tensors import Keeper
@@ -165,6 +166,9 @@ class Recorder:
             self.journal.stop()
 
     def run_call(self, chosen: Function, original: Function, args: Any, kwargs: Any) -> Any:
+        if self.plan.as_if_compiling:
+            with as_if_compiling():
+                return self.around_call(lambda: chosen(*args, **kwargs))
         if self._outline:
             return self._outline.call((args, kwargs), lambda: chosen(*args, **kwargs))
         return self.around_call(lambda: chosen(*args, **kwargs))
@@ -288,7 +292,7 @@ class Recorder:
         self._compilation = replace(self._compilation, **facts)
 
     def on_recompile(self, reasons: list[str]) -> None:
-        self._learn(guards=reasons)
+        self._learn(guards=reasons, callers=caller_stack())
 
     def on_recompile_limit(self) -> None:
         self._learn(hit_limit=True)

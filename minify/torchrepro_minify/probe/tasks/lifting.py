@@ -15,7 +15,7 @@ from ..journal import Journal
 from ..launch import session
 from ..launch.attach import attach
 from ..launch.script import run_script
-from ..lifting.coverage import Coverage, as_if_compiling, runs_copied_code
+from ..lifting.coverage import Coverage, lines_that_store, runs_copied_code
 from ..lifting.frames import Lifting
 from ..lifting.sources import lines_at
 
@@ -25,11 +25,14 @@ _CALL = "call"
 class _Places:
     """Follows one call to where it first comes to each frame of the fault's stack, by way of the frames before it.
 
-    A place is named `call`, or by its depth from the innermost frame and its kind, as `0 statement`.
+    A place is named `call`, or by its depth from the innermost frame and its kind, as `0 statement`. The first
+    code that writes the attribute that is `named` has the depth `+`.
     """
 
-    def __init__(self, stack: list[tuple[str, int]], on_entry: Callable[[str, FrameType, int], None]) -> None:
-        self._stack, self._on_entry = stack, on_entry
+    def __init__(
+        self, stack: list[tuple[str, int]], named: str, on_entry: Callable[[str, FrameType, int], None]
+    ) -> None:
+        self._stack, self._named, self._on_entry = stack, named, on_entry
         self._spans = [lines_at(file, line) for file, line in stack]
         self._met: set[str] = set()
         self.open: dict[str, tuple[FrameType | None, range | None]] = {}
@@ -45,6 +48,11 @@ class _Places:
 
     def _entered(self, frame: FrameType, event: str) -> Iterator[tuple[str, range | None]]:
         code = frame.f_code
+        if self._named in code.co_names and (lines := lines_that_store(code, self._named)):
+            if event == "call" and "+ function" not in self._met:
+                yield "+ function", None
+            elif event == "line" and frame.f_lineno in lines and "+ statement" not in self._met:
+                yield "+ statement", lines_at(code.co_filename, frame.f_lineno)
         for index, (file, line) in enumerate(self._stack):
             name = f"{len(self._stack) - 1 - index} {'function' if event == 'call' else 'statement'}"
             if file != code.co_filename or name in self._met:
@@ -83,7 +91,7 @@ def lift_frames(plan: Plan) -> None:
     def around(proceed: Callable[[], Any]) -> Any:
         if recorder.call not in plan.calls:
             return proceed()
-        places = _Places(plan.stack, on_entry)
+        places = _Places(plan.stack, plan.named, on_entry)
 
         def trace(frame: FrameType, event: str, _argument: Any) -> Any:
             if event == "call" and not runs_copied_code(frame):
@@ -94,9 +102,8 @@ def lift_frames(plan: Plan) -> None:
             return trace
 
         try:
-            with as_if_compiling(plan.as_if_compiling):
-                sys.settrace(trace)
-                return proceed()
+            sys.settrace(trace)
+            return proceed()
         finally:
             sys.settrace(None)
             if recorder.call == max(plan.calls):

@@ -1,13 +1,14 @@
 """Reads the shadow run: each graph beside its eager twin, and the code that Dynamo rewrote beside the original."""
 
 from dataclasses import replace
+from functools import partial
 
 from torchrepro_minify.candidates.graph.program import as_stored
 from torchrepro_minify.candidates.setup import Setup
 from torchrepro_minify.contract.report import Checked, Comparison, Report, Unchecked
 from torchrepro_minify.frontends import frontend_at
 from torchrepro_minify.frontends.frontend import Frontend
-from torchrepro_minify.judge.variations import DISTURBED
+from torchrepro_minify.judge.variations import BRANCHES, DISTURBED, DRIFT
 from torchrepro_minify.runtime.places import innermost
 from torchrepro_minify.runtime.run import Process
 from torchrepro_minify.runtime.runs import Runs
@@ -139,13 +140,13 @@ def _closer(runs: Runs) -> Finding | Clear:
     return Clear(sentence, {"checked": done}, tuple(left_out))
 
 
-def asks_whether_compiling(runs: Runs) -> bool:
-    return any(graph.asks_whether_compiling for graph in runs.shadow.all(Traced))
-
-
-def may_be_meant(gap: Departure) -> Unchecked:
-    why = "the code asks whether it is being compiled, so that may be meant. Take out the branches on is_compiling"
-    return Unchecked(what=f"call {gap.event.call}, after which {gap.difference.detail}", why=why)
+def beyond_its_branches(runs: Runs, gaps: list[Departure]) -> list[Departure] | Unchecked:
+    """Code that asks whether it is being compiled may mean to differ, if that answer alone moves it as far."""
+    asks = any(graph.asks_whether_compiling for graph in runs.shadow.all(Traced))
+    if left := unexcused(gaps, [(BRANCHES, lambda: runs.as_if_compiling)]) if asks else gaps:
+        return left
+    why = "eager differs as much once `is_compiling` says yes, so a branch on that is why, and may be meant"
+    return Unchecked(what=f"call {gaps[0].event.call}, after which {gaps[0].difference.detail}", why=why)
 
 
 def _in_dynamo(runs: Runs) -> Answer | None:
@@ -154,10 +155,11 @@ def _in_dynamo(runs: Runs) -> Answer | None:
     gaps = [gap for gap in gaps if not gap.path.startswith(BACKENDS_OWN)]
     if not (gaps := most_telling_first(unexcused(gaps, [(DISTURBED, lambda: runs.disturbed)]))):
         return None
-    if asks_whether_compiling(runs):
-        return may_be_meant(gaps[0])
-    frontend = frontend_at(runs.shadow.lead, gaps[0].event.call)
-    return in_a_whole_run(runs, gaps[0], "the code that Dynamo rewrote", frontend.evident_stage(False, ()))
+    if isinstance(left := beyond_its_branches(runs, gaps), Unchecked):  # Another branch may only round otherwise.
+        moved = ((DRIFT, partial(runs.moved, seed, 1, runs.last_call)) for seed in range(2))
+        return left if unexcused(gaps, moved) else None
+    frontend = frontend_at(runs.shadow.lead, left[0].event.call)
+    return in_a_whole_run(runs, left[0], "the code that Dynamo rewrote", frontend.evident_stage(False, ()))
 
 
 def _not_compared(runs: Runs) -> Unchecked | None:

@@ -15,7 +15,7 @@ from torchrepro_minify.candidates.graph.render import named_in
 from torchrepro_minify.candidates.graph.surveys import cut_out, surveys
 from torchrepro_minify.candidates.sketch import Sketch
 from torchrepro_minify.contract.report import Accuracy, Aspect, Report
-from torchrepro_minify.judge.variations import DISTURBED, DRIFT
+from torchrepro_minify.judge.variations import BRANCHES, DISTURBED, DRIFT
 from torchrepro_minify.runtime.places import Line
 from torchrepro_minify.runtime.run import Run
 from torchrepro_minify.search.prober import Evidence, Prober
@@ -107,12 +107,12 @@ class WrongResult(Failure):
         if not (expected := eager()).calls:
             return expected, []
         run = prober.compiled(text, Plan(mode="compiled", digests=True))
-        if self.stage == "dynamo" and any(graph.asks_whether_compiling for graph in run.all(Traced)):
-            return run, []
+        asks = any(graph.asks_whether_compiling for graph in run.all(Traced))
+        branches = [(BRANCHES, partial(eager, as_if_compiling=True))] if asks else []
         gaps = (gap for gap in Story(expected).gaps(Story(run)) if not gap.path.startswith(BACKENDS_OWN))
         seeds = range(_MOVED_RUNS if self.stage != "dynamo" else 0)
         moved = [(DRIFT, partial(eager, mode="moved", seed=seed, ulps=_MOVED_ULPS)) for seed in seeds]
-        return run, unexcused(gaps, [(DISTURBED, partial(eager, disturbed=True)), *moved])
+        return run, unexcused(gaps, [(DISTURBED, partial(eager, disturbed=True)), *moved, *branches])
 
     def _runs_in_eager(self, text: str, prober: Prober) -> bool:
         return (run := prober.eager(text)).passed or (self.eager_raises and run.failed)

@@ -15,12 +15,16 @@ _DEFINITIONS = (ast.FunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom, ast.G
 
 
 def _drop_unexecuted(tree: ast.Module, counts: Counts, in_uncalled: bool) -> None:
+    """A method that is handed on or asked for stays, with no body."""
     uncalled = {id(n): n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef) and id(n.body[0]) not in counts}
     spared = set() if in_uncalled else {id(node) for function in uncalled.values() for node in ast.walk(function)}
+    read = [node for node in ast.walk(tree) if id(node) in counts or isinstance(node, ast.Constant)]
+    called = {id(node.func) for node in read if isinstance(node, ast.Call)}
+    named = {getattr(node, "attr", None) or getattr(node, "value", None) for node in read if id(node) not in called}
     for node, name in list(blocks(tree)):
         kept = [s for s in getattr(node, name) if id(s) in counts or id(s) in spared]
         is_class = isinstance(node, ast.ClassDef) and in_uncalled
-        setattr(node, name, [s for s in kept if not (is_class and id(s) in uncalled)])
+        setattr(node, name, [s for s in kept if not (is_class and id(s) in uncalled) or s.name in named])
 
 
 def _only_way(node: ast.AST, counts: Counts) -> list[ast.stmt] | None:

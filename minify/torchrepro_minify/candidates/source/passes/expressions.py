@@ -15,6 +15,7 @@ _LISTS = ("elts", "args", "keywords", "decorator_list", "bases", "values", "item
 _A_LOSS = re.compile(r"torch\.randn?\(\(\), .*requires_grad")
 """How a scalar that has a gradient is recorded. What takes its place must be a scalar too."""
 _NAMESPACES = ("torch", "F", "nn", "np", "math", "object", "inspect", "functools")
+_LONG_SCRIPT = 100
 _SMALL, _FEW_NUMBERS, _LONG_RUN = 4, 6, 100
 
 
@@ -34,6 +35,17 @@ def replace_by_values(work: Work) -> None:
             yield partial(_become, text=f"{ast.unparse(node.args[0])}()")
 
     work.sweep(propose, is_local=True)
+
+
+def replace_own_calls(work: Work) -> None:
+    """Before all else in a long script, since each takes a whole tree of functions with it."""
+
+    def propose(script: Script, position: int, node: ast.AST) -> Iterator[Change]:
+        if isinstance(node, ast.Call) and not ast.unparse(node.func).startswith(_NAMESPACES):
+            yield from (partial(_become, text=text) for text in filter(None, [work.trace(script).values.get(position)]))
+
+    if work.search.best.text.count("\n") > _LONG_SCRIPT:
+        work.sweep(propose, is_local=True)
 
 
 def _members(node: ast.AST) -> list[ast.expr]:

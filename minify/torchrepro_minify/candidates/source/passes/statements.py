@@ -1,7 +1,9 @@
 """Deletes statements, and mends what a deletion leaves undefined with the values that an eager run recorded."""
 
 import ast
+import itertools
 import math
+import textwrap
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -117,6 +119,25 @@ def shorten_loops(work: Work) -> None:
     def propose(_script: Script, _position: int, node: ast.AST) -> Iterator[Change]:
         if isinstance(node, ast.For) and ast.unparse(node.iter).startswith("range("):
             yield from (partial(_fewer_rounds, rounds=rounds) for rounds in (1, 3, 10))
+
+    work.sweep(propose, is_local=True)
+
+
+def _roll(_tree: ast.Module, module: ast.Module, part: slice, text: str) -> bool:
+    loop = f"for _ in range({part.stop - part.start}):\n{textwrap.indent(text, '    ')}"
+    module.body[part] = ast.parse(loop).body
+    return True
+
+
+def roll_repeats(work: Work) -> None:
+    """Recorded calls are written out one by one, and each would have to be edited by itself."""
+
+    def propose(script: Script, position: int, _node: ast.AST) -> Iterator[Change]:
+        start = 0
+        for text, same in itertools.groupby(part.text for part in (() if position else script.parts)):
+            if (count := len(list(same))) > 2:
+                yield partial(_roll, part=slice(start, start + count), text=text)
+            start += count
 
     work.sweep(propose, is_local=True)
 
