@@ -53,7 +53,10 @@ def with_tensors_hoisted(script: Script) -> Script | None:
 
 
 def with_plain_names(script: Script) -> Script:
-    """Without the numbers and underscores that kept a name apart from others which are now gone."""
+    """Without the numbers and underscores that kept a name apart from others which are now gone.
+
+    A comprehension that is run for its effect becomes a loop.
+    """
     tree = script.tree()
     taken = bound_names(tree) | used_names(tree) | set(dir(builtins)) | set(keyword.kwlist)
     attributes = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
@@ -67,6 +70,9 @@ def with_plain_names(script: Script) -> Script:
         if "obj" not in used_names(function) and any(parameter.arg == "self" for parameter in function.args.args):
             _rename(function, {"self": "obj"})
     _rename(tree, plain)
+    for node in [node for node in ast.walk(tree) if isinstance(node, ast.Expr)]:
+        if isinstance(listed := node.value, ast.ListComp) and len(loops := listed.generators) == 1 and not loops[0].ifs:
+            replace_node(tree, node, ast.For(loops[0].target, loops[0].iter, [ast.Expr(listed.elt)], []))
     return script_from(tree) or script
 
 

@@ -119,7 +119,8 @@ def _in_use(parts: list[Part]) -> list[Part]:
             needed.add(name)
             waiting += binders[name]
     kept = [part for part in parts if not part.is_optional or part.binds & needed or _is_future(part)]
-    return [part if _is_future(part) else _narrowed(part, needed) for part in kept]
+    narrowed = [part if _is_future(part) else _narrowed(part, needed) for part in kept]
+    return [part for place, part in enumerate(narrowed) if part.kind not in _IMPORTS or part not in narrowed[:place]]
 
 
 def _is_future(part: Part) -> bool:
@@ -127,7 +128,7 @@ def _is_future(part: Part) -> bool:
 
 
 def _joined(parts: Iterable[Part]) -> Script:
-    ordered = sorted(parts, key=lambda part: not _is_future(part))
+    ordered = sorted(parts, key=lambda part: (not _is_future(part), part.kind not in _IMPORTS))
     script = Script("\n".join("\n" * (part.kind in _SET_APART) + part.text for part in ordered).lstrip("\n"))
     vars(script)["parts"] = ordered
     return script

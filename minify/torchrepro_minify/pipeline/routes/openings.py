@@ -19,7 +19,6 @@ from torchrepro_minify.search.prober import Prober
 from torchrepro_minify.symptoms.finding import Finding
 from torchrepro_minify.wire.records import Inlined, Lift, Lifted
 
-Coverages = dict[str, dict[str, list[Any]]]
 _LIFT_SHARE = 0.1
 _MAX_FRAMES = 6
 _BACKWARD = (
@@ -58,14 +57,8 @@ def _frames(finding: Finding, observer: Observer) -> list[Line]:
     return list(dict.fromkeys(frame for frame in stack if not is_pythons(frame[0])))[-_MAX_FRAMES:]
 
 
-def _united(*coverages: Coverages) -> Coverages:
-    places = dict.fromkeys(place for own in coverages for place in own)
-    parts = {place: [own[place] for own in coverages if place in own] for place in places}
-    return {place: {kind: [i for part in own for i in part[kind]] for kind in own[0]} for place, own in parts.items()}
-
-
 def _lifted(finding: Finding, observer: Observer) -> Iterator[tuple[str, Lift]]:
-    """From the innermost place outwards. Code that asks whether it is being compiled is followed both ways."""
+    """From the innermost place outwards. Code that asks whether it is being compiled is first told that it is."""
     if not finding.calls or not finding.frontend.can_lift:
         return
     limits, stack = Limits(observer.options.budget * _LIFT_SHARE), _frames(finding, observer)
@@ -74,13 +67,13 @@ def _lifted(finding: Finding, observer: Observer) -> Iterator[tuple[str, Lift]]:
         run = observer.run("eager", limits, task="lift", calls=finding.calls, stack=stack, named=finding.named, **known)
         return run.first(Lifted) or Lifted({}, {})
 
-    if not (plain := lift().coverage):
-        return
-    asks = any(name.endswith("_compiling") for name in plain["call"]["names"])
-    other = lift(as_if_compiling=True).coverage if asks else {}
-    lifts = lift(coverage=_united(plain, other), as_if_compiling=len(other) >= len(plain)).lifts
-    for name in sorted(lifts, key=lambda name: (name == "call", name[0], name.endswith("function"))):
-        yield from ((name, own) for own in lifts[name])
+    plain = lift().coverage
+    asks = plain and any(name.endswith("_compiling") for name in plain["call"]["names"])
+    for as_if_compiling in (True, False) if asks else (False,):
+        coverage = lift(as_if_compiling=True).coverage if as_if_compiling else plain
+        lifts = lift(coverage=coverage, as_if_compiling=as_if_compiling).lifts if coverage else {}
+        for name in sorted(lifts, key=lambda name: (name == "call", name[0], name.endswith("function"))):
+            yield from ((name, own) for own in lifts[name])
 
 
 def _opening(text: str | ast.Module, origin: str, borrowed: Mapping[str, str] = {}) -> Iterator[Opening]:
@@ -99,8 +92,10 @@ def whole_script(observer: Observer) -> list[Opening]:
 
 def inlined(script: Script, prober: Prober) -> Iterator[Opening]:
     """With copies of what it runs of libraries, in place of their imports."""
-    for found in prober.eager(script.text, replace(prober.control, task="inline"), is_slow=True).all(Inlined):
-        yield from _opening(found.text, "script without its libraries", found.borrowed)
+    for as_if_compiling in (True, False):
+        plan = replace(prober.control, task="inline", as_if_compiling=as_if_compiling)
+        for found in prober.eager(script.text, plan, is_slow=True).all(Inlined):
+            yield from _opening(found.text, "script without its libraries", found.borrowed)
 
 
 def openings(finding: Finding, observer: Observer) -> Iterator[Opening]:

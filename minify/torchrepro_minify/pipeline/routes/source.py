@@ -4,6 +4,7 @@ import ast
 import contextlib
 import functools
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -33,6 +34,8 @@ from torchrepro_minify.symptoms.finding import Finding
 from torchrepro_minify.wire.plan import Plan
 
 _HOISTS = 3
+_SPARE_OPS = 20
+"""Recorded values are ops too, until they are hoisted."""
 _NOT_OPS = ("compile", "manual_seed", "randn", "rand", "randint", "tensor", "backward", "__init__", "export", "module")
 _IN_ANY_SCRIPT = ("Import", "ImportFrom", "Assign", "Expr", "Return", "Pass", "For")
 _MOST_LINES = 100
@@ -42,6 +45,7 @@ _MOST_LINES = 100
 class _Scripts(Driver[Script]):
     fewest_ops = 0
     """A short wait cannot tell how few rounds would still leave a margin, so a loop keeps the ops that it had."""
+    _most_ops = math.inf
     _screen: Screen
 
     def sketch(self, candidate: Script) -> Sketch:
@@ -49,6 +53,11 @@ class _Scripts(Driver[Script]):
 
     def at(self, candidate: Script, stage: str | None) -> Script:
         return self.frontend.script_at(candidate, stage)
+
+    def check(self, candidate: Script, failure: Failure | None = None, is_whole: bool = True) -> Evidence | None:
+        """A shorter text can be a far larger model, as when it drops the argument that sets the layers."""
+        found = super().check(candidate, failure, is_whole)
+        return found if found and found.ops <= self._most_ops else None
 
     def _has_its_rounds(self, script: Script) -> bool:
         traced = self.sketch(self.at(script, next(iter(self.frontend.earlier_stages)))).plain()
@@ -69,6 +78,7 @@ class _Scripts(Driver[Script]):
         )
 
     def shrunk(self, first: Script, evidence: Evidence) -> tuple[Search[Script, Evidence], bool]:
+        self._most_ops = 2 * evidence.ops + _SPARE_OPS
         with self.prober.keeping_libraries_of(first.text):
             return super().shrunk(first, evidence)
 
@@ -129,24 +139,29 @@ def _ops(script: Script, failure: Failure) -> tuple[str, ...]:
     return (*ops, *(name for name in syntax if name not in _IN_ANY_SCRIPT))
 
 
-def _self_contained_first(openings: Iterable[Opening]) -> Iterator[Opening]:
-    """One that reads a file of this machine may shrink to a repro that still does, and that has to name it."""
-    reading = []
+def _in_order(openings: Iterable[Opening], failure: Failure, put_off: list[Opening]) -> Iterator[Opening]:
+    """Two kinds come last. One that reads a file of this machine may shrink to a repro that still does.
+
+    A long one that is made of recorded calls has lost the script's loop, which keeps a repro of many calls short.
+    """
     for opening in openings:
-        if named_files(opening.text):
-            reading.append(opening)
+        is_unrolled = failure.needs_the_loop and opening.borrowed and opening.text.count("\n") > _MOST_LINES
+        if is_unrolled or named_files(opening.text):
+            put_off.append(opening)
         else:
             yield opening
-    yield from reading
+    while put_off:
+        yield put_off.pop(0)
 
 
-def _without_libraries(driver: _Scripts, best: Script) -> tuple[Opening, Search[Script, Evidence], bool] | None:
+def _without_libraries(
+    driver: _Scripts, best: Script, put_off: list[Opening]
+) -> tuple[Opening, Search[Script, Evidence], bool] | None:
     """What is left of the script runs far less of a library than the whole did, so this comes after the search."""
+    others = [opening for opening in put_off if not libraries_of(opening.text)]
     with contextlib.suppress(OutOfTimeError), surviving(driver.progress.slipped):
-        if opened := driver.opened(inlined(best, driver.prober)):
-            driver.progress.log(
-                f"The fault also shows with a copy of what ran of {', '.join(libraries_of(best.text))}."
-            )
+        if opened := driver.opened(itertools.chain(inlined(best, driver.prober), others)):
+            driver.progress.log(f"A copy of what ran of {', '.join(libraries_of(best.text))} shows the fault too.")
             search, finished = driver.shrunk(*opened[1:])
             return (opened[0], search, finished) if search.best.text.count("\n") < _MOST_LINES else None
     return None
@@ -154,7 +169,8 @@ def _without_libraries(driver: _Scripts, best: Script) -> tuple[Opening, Search[
 
 def follow(finding: Finding, openings: Iterable[Opening], prober: Prober, words: Vocabulary) -> Reduced | None:
     driver = _Scripts(finding, prober)
-    if (opened := driver.opened(_self_contained_first(openings))) is None:
+    put_off: list[Opening] = []
+    if (opened := driver.opened(_in_order(openings, driver.failure, put_off))) is None:
         return None
     opening, first, shown = opened
     prober.progress.log(f"The {opening.origin} shows the fault by itself.")
@@ -164,7 +180,7 @@ def follow(finding: Finding, openings: Iterable[Opening], prober: Prober, words:
         driver.fewest_ops = min(shown.ops, unrolled_ops(finding.graphs[0]))
     search, finished = driver.shrunk(first, shown)
     drafts = driver.drafts(search, opening, words)
-    if libraries_of(search.best.text) and (alone := _without_libraries(driver, search.best)):
+    if libraries_of(search.best.text) and (alone := _without_libraries(driver, search.best, put_off)):
         opening, search, finished = alone
         drafts = itertools.chain(driver.drafts(search, opening, words), drafts)
     best = replace(opening, text=search.best.text, origin="earlier job's best candidate")

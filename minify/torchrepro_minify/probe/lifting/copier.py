@@ -22,6 +22,7 @@ from .literals import NoLiteralError, literal
 from .objects import Objects
 from .sheet import Sheet
 from .sources import (
+    AsIfCompiling,
     Definition,
     Rebinder,
     definition_of,
@@ -36,10 +37,10 @@ _KEPT_DECORATOR = re.compile(r"(contextlib\.)?contextmanager|(functools\.)?(lru_
 
 
 class Copier:
-    def __init__(self, coverage: Coverage | None, keeps_wrappers: bool = False) -> None:
+    def __init__(self, coverage: Coverage | None, keeps_wrappers: bool = False, as_if_compiling: bool = False) -> None:
         """With no coverage, everything that is named is copied. Decorators seldom matter, and are left out at first."""
         self.sheet, self.coverage = Sheet(), coverage
-        self._keeps_wrappers = keeps_wrappers
+        self._keeps_wrappers, self._as_if_compiling = keeps_wrappers, as_if_compiling
         self._objects = Objects(self)
         self._variables: dict[tuple[str, Any], str] = {}
         self._waiting: list[tuple[str, Any]] = []
@@ -178,7 +179,7 @@ class Copier:
         def ran(line: int) -> bool:
             return lines is None or (code.co_filename, line) in lines
 
-        drop_unexecuted(tree, ran)
+        drop_unexecuted(AsIfCompiling().visit(tree) if self._as_if_compiling else tree, ran)
         spell_out_private_names(tree, code)
         statements = (node for node in ast.walk(tree) if isinstance(node, ast.stmt) and not hasattr(node, "body"))
         spans = (range(node.lineno, (getattr(node, "end_lineno", 0) or 0) + 1) for node in statements)

@@ -80,8 +80,10 @@ def _of_a_function(copier: Copier, frame: FrameType) -> tuple[str, dict[str, Any
 class Lifting:
     """The candidates of one place, without decorators and with them. Each gets a call for each call of the script."""
 
-    def __init__(self, coverage: Coverage) -> None:
-        self._made: dict[Copier, Lift] = {Copier(coverage, choice): Lift("", []) for choice in (False, True)}
+    def __init__(self, coverage: Coverage, as_if_compiling: bool) -> None:
+        self._made: dict[Copier, Lift] = {
+            Copier(coverage, choice, as_if_compiling): Lift("", []) for choice in (False, True)
+        }
 
     def add(self, frame: FrameType, line: int) -> None:
         """With no line, it is the whole function."""

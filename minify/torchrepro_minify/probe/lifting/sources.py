@@ -176,6 +176,15 @@ def spell_out_super(tree: ast.AST, receiver: str) -> None:
             node.args = [ast.copy_location(ast.Name(name, ast.Load()), node) for name in ("__class__", receiver)]
 
 
+class AsIfCompiling(ast.NodeTransformer):
+    """Takes the branches that Dynamo takes. The others often call native code, which cannot be copied."""
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        name = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
+        is_the_question = name in ("is_compiling", "is_dynamo_compiling") and not node.args
+        return ast.copy_location(ast.Constant(True), node) if is_the_question else self.generic_visit(node)
+
+
 def spell_out_private_names(tree: ast.AST, code: CodeType) -> None:
     """`self.__name` has the name of its class in it, which may be another in the copy."""
     for node in ast.walk(tree):

@@ -50,12 +50,11 @@ def _own_names(tree: ast.Module) -> set[str]:
 
 def inline_libraries(plan: Plan) -> None:
     coverage = Coverage()
-    _run_and_cover(plan, coverage)
-    if any(name.endswith("_compiling") for name in coverage.names):
-        with as_if_compiling():
-            _run_and_cover(plan, coverage)
+    with as_if_compiling(plan.as_if_compiling):
+        _run_and_cover(plan, coverage)
     for keeps_wrappers in (False, True):
-        tree, copier = ast.parse(Path(plan.root, plan.entry).read_bytes()), Copier(coverage, keeps_wrappers)
+        tree = ast.parse(Path(plan.root, plan.entry).read_bytes())
+        copier = Copier(coverage, keeps_wrappers, plan.as_if_compiling)
         copier.sheet.reserve(_own_names(tree))
         own = ast.unparse(ast.fix_missing_locations(Rebinder({}, copier.bind, bool).visit(tree)))
-        Journal(plan.folder).write(Inlined("\n".join([*copier.take(), own]), copier.sheet.borrowed))
+        Journal(plan.folder).write(Inlined("\n".join(["import torch", *copier.take(), own]), copier.sheet.borrowed))

@@ -82,7 +82,9 @@ def lift_frames(plan: Plan) -> None:
     recorder, journal = session.recorder, Journal(plan.folder)
     assert recorder is not None
     found: dict[str, Coverage] = defaultdict(Coverage)
-    liftings = {name: Lifting(Coverage.loaded(ran)) for name, ran in (plan.coverage or {}).items()}
+    liftings = {
+        name: Lifting(Coverage.loaded(ran), plan.as_if_compiling) for name, ran in (plan.coverage or {}).items()
+    }
 
     def on_entry(name: str, frame: FrameType, line: int) -> None:
         if name in liftings:

@@ -4,6 +4,7 @@ from torchrepro_minify.candidates.source.passes import classes, cuts, expression
 from torchrepro_minify.candidates.source.passes.work import Pass, Work
 
 OPENING: tuple[Pass, ...] = (
+    statements.unwrap_repeats,
     statements.roll_repeats,
     cuts.drop_unexecuted,
     cuts.slice_back,

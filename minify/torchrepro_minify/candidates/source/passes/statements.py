@@ -4,6 +4,7 @@ import ast
 import itertools
 import math
 import textwrap
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -121,6 +122,18 @@ def shorten_loops(work: Work) -> None:
             yield from (partial(_fewer_rounds, rounds=rounds) for rounds in (1, 3, 10))
 
     work.sweep(propose, is_local=True)
+
+
+def _unwrap_all(tree: ast.Module, _node: ast.AST, header: str) -> bool:
+    blocks = [node for node in tree.body if isinstance(node, ast.With) and ast.unparse(node).startswith(header)]
+    return all(replace_node(tree, node, node.body) for node in blocks)
+
+
+def unwrap_repeats(work: Work) -> None:
+    """Each recorded call has its own `with`, and calls that differ in that are compiled apart."""
+    script = work.search.best
+    headers = Counter(part.text.partition("\n")[0] for part in script.parts if part.kind is ast.With)
+    work.search.first(script.edited(0, partial(_unwrap_all, header=own)) for own, count in headers.items() if count > 1)
 
 
 def _roll(_tree: ast.Module, module: ast.Module, part: slice, text: str) -> bool:
