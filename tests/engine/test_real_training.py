@@ -1,5 +1,6 @@
 """Faults that 16 bits, masks, dropout or a short budget could hide."""
 
+import textwrap
 from dataclasses import replace
 
 import pytest
@@ -137,3 +138,17 @@ def test_a_fault_that_only_the_comparing_run_gets_to_is_reported(engine, monkeyp
     monkeypatch.setattr(Observer, "run", out_of_time_early)
     report = engine.diagnose(LATE.format(tag=tag, out=out))
     assert (report.verdict, report.blame == "limitation") == (verdict, False)
+
+
+def test_a_wrong_gradient_of_the_loss_is_not_drowned_by_the_logits_beside_it(engine):
+    steeper = replacing("torch.erf", "return args[0].erf() * 1.25 - args[0].erf().detach() * 0.25")
+    script = """
+        def step(x, weight):
+            logits = (x @ weight).float()
+            return logits, torch.erf(logits.mean())
+        x, weight = torch.randn(64, 32).bfloat16(), torch.randn(32, 100).bfloat16().requires_grad_()
+        torch.compile(step, backend=backend)(x, weight)[1].backward()
+    """
+    report = engine.diagnose("import torch\n" + textwrap.dedent(steeper) + textwrap.dedent(script))
+    assert (report.verdict, report.accuracy.aspect) == ("accuracy", "gradient")
+    assert "the compiled code gives a wrong gradient" in report.summary

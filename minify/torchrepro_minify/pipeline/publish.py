@@ -88,7 +88,7 @@ def with_repro(finding: Finding, outcome: Outcome, project: Project) -> Report:
     hang = report.hang and report.hang.model_copy(update={"growth": reduced.growth, "grows_with": reduced.grows_with})
     is_own_backend = reduced.failure.stage is None and finding.frontend.last_stage(finding.setup) is None
     if is_own_backend:
-        notes.append(f"Only the backend {finding.setup.backend} shows this. torch's `eager` and `aot_eager` do not.")
+        notes.append(f"Only the backend `{finding.setup.backend}` shows this. torch's `eager` and `aot_eager` do not.")
     if library := library_line(stacks[-1], project):
         notes.append(whose_it_is(library, report.blame))
     return report.model_copy(

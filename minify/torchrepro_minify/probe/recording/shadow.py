@@ -62,6 +62,8 @@ class _Visit:
     number: int
     inputs: Sequence[Any]
     reached: dict[int, Any] = field(default_factory=dict)
+    scalars: set[int] = field(default_factory=set)
+    """Both by the positions of outputs."""
 
 
 @dataclass
@@ -125,6 +127,7 @@ class ShadowRecorder(Recorder):
         for position, output in enumerate(graphs.leaves(outputs)):
             if getattr(output, "grad_fn", None) is not None:
                 output.register_hook(partial(self._reach, visit, position))
+                visit.scalars |= {position} if output.dim() == 0 else set()
         return outputs
 
     def _after_eager_raised(self, visit: _Visit, on_copies: EagerError) -> Any:
@@ -196,12 +199,17 @@ class ShadowRecorder(Recorder):
         due, self._due = self._due, []
         was_inside, self._inside.call = getattr(self._inside, "call", False), True
         for visit in due:
-            visit.call.cotangents, visit.reached = visit.reached, {}
+            reached, visit.reached = visit.reached, {}
             with contextlib.ExitStack() as stack:
                 for block in ("torch.enable_grad()", *visit.pair.contexts):
                     stack.enter_context(eval(block, {"torch": torch}))
                 try:
-                    self._check(visit)
+                    # Random gradients for the logits beside a loss would drown all that comes from the loss.
+                    losses = {position: reached[position] for position in reached.keys() & visit.scalars}
+                    for given in [losses, reached] if 0 < len(losses) < len(reached) else [reached]:
+                        visit.call.cotangents = given
+                        if self._check(visit):
+                            break
                 except EagerError as error:
                     self._give_up(visit.pair, error)
         self._inside.call = was_inside
