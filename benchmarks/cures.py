@@ -29,7 +29,7 @@ FAULTS = ("crash", "hang", "memory", "accuracy", "recompile", "slow")
 Result = dict[str, Any]
 _NUMBER = re.compile(r"(?<![\w.])-?(?:\d+\.?\d*(?:e[+-]?\d+)?|inf|nan)(?![\d.]* ?m?s\b)")
 """Not a time."""
-_PLAIN_SECONDS = 60
+_PLAIN_SECONDS = 150
 
 
 def job(source: Path, out: Path, options: dict[str, Any], python: Path, engine: str = sys.executable) -> Result:

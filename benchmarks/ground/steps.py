@@ -32,6 +32,7 @@ def _step(calls: Calls) -> None:
         # A cache's position would run past its end.
         is_a_count = [torch.is_tensor(own) and own.dtype == torch.int64 and own.is_contiguous() for own in given]
         inputs = [own.clone() if counts else own for own, counts in zip(given, is_a_count, strict=True)]
+        inputs = [own.detach().requires_grad_() if getattr(own, "grad_fn", None) else own for own in inputs]
         losses = [value.sum() for value in graph(*inputs) or () if getattr(value, "grad_fn", None)]
         if losses:
             torch.autograd.grad(losses, [own for own in inputs if getattr(own, "requires_grad", 0)], allow_unused=True)

@@ -250,13 +250,8 @@ class Objects:
         if not isinstance(value, torch.nn.Module):
             return state
         state = {key: part for key, part in state.items() if key not in _MODULE_PLUMBING and key != "forward"}
-        return (
-            state
-            | value._parameters
-            | value._buffers
-            | value._modules
-            | ({} if value.training else {"training": False})
-        )
+        state.update(value._parameters | value._buffers | value._modules)
+        return state if value.training else state | {"training": False}
 
     def _fill(self, name: str, value: Any) -> None:
         kind, state = type(value), self._state(value)
