@@ -62,18 +62,21 @@ def _is_short(node: Any) -> bool:
 
 
 def hand_values_in(work: Work) -> None:
-    def recorded(script: Script, node: ast.AST) -> Iterator[Change]:
-        series, positions = work.trace(script).series, {id(own): place for place, own in enumerate(nodes_of(script))}
-        for place, part in enumerate(ast.walk(node)):
-            if not isinstance(part, ast.Name) and (values := series.get(positions.get(id(part), 0))):
-                yield partial(_over_values, place=place, values=values)
+    """A loop is unrolled last, since each of its calls would then have to be edited by itself."""
 
-    def propose(script: Script, _position: int, node: ast.AST) -> Iterator[Change]:
+    def made_first(_script: Script, _position: int, node: ast.AST) -> Iterator[Change]:
         if isinstance(node, ast.FunctionDef) and len(node.body) > 1 and isinstance(first := node.body[0], ast.Assign):
             yield from [_leave_to_the_caller] if isinstance(first.targets[0], ast.Name) and node.args.args else []
-        if isinstance(node, ast.For | ast.ListComp | ast.GeneratorExp):
-            yield from recorded(script, node)
-        if isinstance(node, ast.ListComp | ast.GeneratorExp) and _is_short(node):
-            yield _unroll
 
-    work.sweep(propose)
+    def recorded(script: Script, _position: int, node: ast.AST) -> Iterator[Change]:
+        if isinstance(node, ast.For | ast.ListComp | ast.GeneratorExp):
+            positions = {id(own): place for place, own in enumerate(nodes_of(script))}
+            for place, part in enumerate(ast.walk(node)):
+                if not isinstance(part, ast.Name) and (values := work.trace(script).series.get(positions[id(part)])):
+                    yield partial(_over_values, place=place, values=values)
+
+    def short(_script: Script, _position: int, node: ast.AST) -> Iterator[Change]:
+        yield from [_unroll] if isinstance(node, ast.ListComp | ast.GeneratorExp) and _is_short(node) else []
+
+    for propose in (made_first, recorded, short):
+        work.sweep(propose)
