@@ -105,6 +105,11 @@ def reduced(source, reduce, prints):
         (classes.dissolve_classes, "class A(int):\n pass\nprint(A(6))", "print(int(6))"),
         (
             rounds.hand_values_in,
+            "def f(a):\n b = a * 2\n c = len(b)\n print(c)\nf('x')\nf('xyz')",
+            "def f(c):\n    print(c)\nf(2)\nf(6)",
+        ),
+        (
+            rounds.hand_values_in,
             "def f(a):\n b = len(a * 2)\n print(b)\nfor s in ('x', 'xyz'):\n f(s)",
             "def f(b):\n    print(b)\nfor s in (2, 6):\n    f(s)",
         ),

@@ -34,6 +34,18 @@ def _leave_to_the_caller(tree: ast.Module, function: ast.FunctionDef) -> bool:
     return True
 
 
+def _start_from_values(tree: ast.Module, function: ast.FunctionDef, count: int, values: list[str]) -> bool:
+    """Each caller hands in what the function had made after so many statements, and those statements go."""
+    callers = sorted(callers_of(tree, function), key=lambda call: (call.lineno, call.col_offset))
+    made: Any = function.body[count - 1]
+    receiver = function.args.args[: bool(owner_of(tree, function))]
+    function.args = ast.arguments([], [*receiver, ast.arg(made.targets[0].id)], None, [], [], None, [])
+    del function.body[:count]
+    for call, value in zip(callers, values, strict=False):
+        call.args, call.keywords = [ast.parse(value, mode="eval").body], []
+    return len(callers) == len(values)
+
+
 def _loop_of(node: Any) -> Any:
     return node if isinstance(node, ast.For) else node.generators[0]
 
@@ -78,5 +90,12 @@ def hand_values_in(work: Work) -> None:
     def short(_script: Script, _position: int, node: ast.AST) -> Iterator[Change]:
         yield from [_unroll] if isinstance(node, ast.ListComp | ast.GeneratorExp) and _is_short(node) else []
 
-    for propose in (made_first, recorded, short):
+    def made_for_each(script: Script, _position: int, node: ast.AST) -> Iterator[Change]:
+        body = node.body[:-1] if isinstance(node, ast.FunctionDef) else []
+        for count, statement in reversed(list(enumerate(body, 1))):
+            if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
+                values = work.trace(script).series.get(nodes_of(script).index(statement.value))
+                yield from [partial(_start_from_values, count=count, values=values)] if values else []
+
+    for propose in (made_first, recorded, short, made_for_each):
         work.sweep(propose)
