@@ -84,7 +84,7 @@ def test_rows_that_recompile_a_function_become_made_up_strings(engine):
     stop_at_the_first_candidate(engine)
     report = run(engine, ROWS)
     assert_clean(engine, report, "source")
-    assert len(set(re.findall(r'compiled\(.*, "(\w)"\)', engine.repro))) == 9
+    assert len(set(re.findall(r'compiled\(.*, "(\w)"\)', engine.repro))) == 9 + 2, "with the two spare calls"
     assert re.search(r"on the guard `row == '\w'`", (engine.out / "issue.md").read_text())
 
 
