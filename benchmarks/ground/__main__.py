@@ -44,7 +44,7 @@ _MIXED = ("bf16-mixed", "16-mixed")
 _LACKS = {"trainer": ("16-mixed",), "package": _MIXED, "generation": _MIXED}
 _MAY_CRASH_EVERY = 4
 """Most slips crash, which is the easiest fault to find, so only one mutant in this many may."""
-_MOST_TRIALS = 20
+_MOST_TRIALS = 12
 _WEIGHTS = {"decomposition": 4, "lowering": 2, "code generation": 2}
 """The other kinds have 1. They seldom give a wrong value, and are drawn first where a mutant may crash."""
 _FAULTS = ("crash", "hang", "memory", "accuracy", "recompile", "slow")

@@ -198,3 +198,17 @@ def test_a_fault_of_aotinductor_shrinks_to_its_op(engine, compiler, monkeypatch)
     assert (report.verdict, report.frontend, report.stage) == ("crash", "aoti", "aoti")
     assert (report.repro.route, report.repro.verified, report.repro.ops) == ("torch", True, 1)
     assert report.torch_settings["AOTINDUCTOR_REPRO_LEVEL"] == "2"
+
+
+@pytest.mark.parametrize(
+    ("result", "blame"),
+    [
+        ("x + 1 if torch.compiler.is_exporting() else x * 2", None),
+        ("x + 1 if isinstance(x, torch._subclasses.FakeTensor) else x * 2  # is_exporting()", "torch"),
+    ],
+    ids=["asked", "only mentioned"],
+)
+def test_a_branch_on_being_exported_excuses_only_what_it_explains(engine, result, blame):
+    net = f"import torch\nclass Net(torch.nn.Module):\n    def forward(self, x):\n        return {result}\n"
+    report = engine.diagnose(f"{net}torch.export.export(Net(), (torch.randn(5),)).module()(torch.randn(5))\n")
+    assert (report.verdict, report.blame) == ("accuracy", blame)

@@ -10,7 +10,7 @@ import pytest
 from tests.engine.scripts import replacing
 from tests.engine.watching import script, watched
 from torchrepro.packing import pack
-from torchrepro_minify.probe.watching import shelf
+from torchrepro_watch.capturing import shelf
 
 __all__ = ["watched"]
 
@@ -292,7 +292,7 @@ def test_a_handler_runs_outside_the_check_and_its_exception_is_never_a_fault(eng
     [
         ("torch.__version__ = '2.99.0'", "and this is 2.99.0", "whatever torch 2.99.0 does otherwise"),
         (
-            "sys.modules[torchrepro_watch.api._ENGINE + '.probe.watching.runner'] = None",
+            "sys.modules['torchrepro_watch.checking.runner'] = None",
             "could not start",
             "Nothing is",
         ),

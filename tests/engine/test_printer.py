@@ -192,7 +192,7 @@ def test_a_memory_repro_does_not_keep_every_intermediate_alive():
 
 def test_a_repro_reads_like_one_written_by_hand(tmp_path):
     codes = {"add_1": "l_x_ + 1", "cumsum_7": "add_1.cumsum(-1)"}
-    steps = [StoredStep(name, code, False, (), (), True) for name, code in codes.items()]
+    steps = [StoredStep(name, code, False, (), (), True, writes=False) for name, code in codes.items()]
     record = StoredGraph([[StoredValue("l_x_", shape=(2, 3), stride=(3, 1))]], steps, ["cumsum_7"], [])
     text = GraphSketch(polished(program_from(record, Setup())), DataStore(tmp_path))
     assert "def fn(x):\n    return (x + 1).cumsum(-1)\n" in text.plain()

@@ -237,8 +237,8 @@ def test_save_captures_the_latest_calls_and_can_leave_out_their_values(engine, w
 @pytest.mark.parametrize(
     "breakage",
     [
-        "watching.shelf.store = lambda *_: open('/dev/full', 'wb', 0).write(b'x')",
-        "watching.runner.Scan = None",
+        "capturing.shelf.store = lambda *_: open('/dev/full', 'wb', 0).write(b'x')",
+        "checking.runner.Scan = None",
     ],
     ids=["full disk", "own error"],
 )
@@ -250,7 +250,7 @@ def test_trouble_of_its_own_gives_one_warning_and_the_run_goes_on(engine, watche
     """
     output = watched(
         WRONG_AT_NINE_ROWS if "store" in breakage else SOUND,
-        f"watching = torchrepro_watch.api._probe('watching')\n{breakage}",
+        f"from torchrepro_watch import capturing, checking\n{breakage}",
         loop,
     )
     assert (engine.last.passed, output.count("result"), output.count("torchrepro: warning")) == (True, 2, 1)

@@ -104,7 +104,8 @@ def test_an_error_that_only_eager_raises_is_captured(engine, watched):
 
 def test_a_check_that_might_not_fit_is_skipped_and_counted(engine, watched):
     output = watched("""
-        torchrepro_watch.api._probe("watching.room").free_bytes = lambda device: 2**26
+        import torchrepro_watch.checking.room
+        torchrepro_watch.checking.room.free_bytes = lambda device: 2**26
         torch.compile(lambda x: (x[:, None] * x).sum(), backend="aot_eager")(torch.ones(2**12 + 1))
     """)
     assert "Nothing was compared" in output

@@ -239,11 +239,12 @@ def test_the_small_wheel_needs_nothing_of_torchrepro_and_no_newer_python(tmp_pat
     [path] = tmp_path.glob("*.whl")
     with zipfile.ZipFile(path) as wheel:
         wheel.extractall(tmp_path / "site")
-        assert all(name.startswith("torchrepro_watch") for name in wheel.namelist())
+        of_the_engine = {name.split("/")[1] for name in wheel.namelist() if not name.startswith("torchrepro_watch")}
+        assert of_the_engine == {"__init__.py", "judge", "probe", "wire"}
         assert b"Requires-Dist" not in wheel.read(next(name for name in wheel.namelist() if name.endswith("METADATA")))
     for file in (tmp_path / "site").rglob("*.py"):
         ast.parse(file.read_bytes(), feature_version=(3, 10))
-    barred = "import sys\nsys.modules.update(dict.fromkeys(['torchrepro_minify', 'pydantic', 'psutil']))\n"
+    barred = "import sys\nsys.modules.update(dict.fromkeys(['torchrepro', 'pydantic', 'psutil']))\n"
     (tmp_path / "train.py").write_text(barred + (Path(__file__).parent / "scripts/asks_for_torch_first.py").read_text())
     done = wrapped(tmp_path, "train.py", PYTHONPATH=str(tmp_path / "site"))
     assert len(sightings(tmp_path / "torchrepro-captures")) == 1, done.stderr

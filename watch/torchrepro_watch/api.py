@@ -1,21 +1,14 @@
 """`watch()`, on which the other ways in are built."""
 
-import importlib
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from torchrepro_minify.probe.watching.session import Session
-    from torchrepro_minify.probe.watching.start import Switch
+    from torchrepro_watch.checking.session import Session
+    from torchrepro_watch.checking.start import Switch
 
 DEFAULT_OUT, DEFAULT_OVERHEAD = "torchrepro-captures", 0.03
-# The wheel `torchrepro-watch` has its own copy of the probe. `torchrepro` has it in its engine.
-_ENGINE = "torchrepro_watch.engine" if (Path(__file__).parent / "engine").is_dir() else "torchrepro_minify"
-
-
-def _probe(name: str) -> Any:
-    return importlib.import_module(f"{_ENGINE}.probe.{name}")
 
 
 class Watch:
@@ -95,8 +88,10 @@ def watch(
     `submit` sends each capture to TORCHREPRO_URL. Without `values`, captures hold no tensor's values and no Python.
     Each graph is compared at least once in `every` of its runs. With `stop`, a captured fault raises in the script.
     """
+    # The sentinel imports this package too, and has no engine in its path.
+    from torchrepro_watch.checking.session import Session
+    from torchrepro_watch.checking.start import SWITCH
+
     check_options(folder := Path(out).absolute(), overhead, submit, every)
-    switch: Switch = _probe("watching.start").SWITCH
-    session: Session = _probe("watching.session").Session(folder, overhead, submit, values, every, stop)
-    switch.open(session)
-    return Watch(switch, session)
+    SWITCH.open(session := Session(folder, overhead, submit, values, every, stop))
+    return Watch(SWITCH, session)

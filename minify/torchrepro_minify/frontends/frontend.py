@@ -57,6 +57,10 @@ class Frontend(ABC):
     @abstractmethod
     def source_sketch(self, script: Script) -> Sketch: ...
 
+    def may_have_written(self, text: str) -> bool:
+        """For a repro that comes without its report."""
+        return True
+
     def control_text(self, text: str) -> str:
         """What must pass in a fresh interpreter under TORCHDYNAMO_DISABLE=1, for this repro."""
         return text

@@ -9,6 +9,11 @@ from pathlib import Path
 FOLDER = str(Path(__file__).parent)
 
 
+def is_ours(file: str) -> bool:
+    """The probe's or the watch's."""
+    return file.startswith(FOLDER) or "/torchrepro_watch/" in file
+
+
 def is_the_users(file: str, root: str) -> bool:
     """Whether a file is the project's own code. Its folder may hold a virtual environment or the probe too."""
-    return file.startswith(root) and not file.startswith(FOLDER) and "-packages/" not in file
+    return file.startswith(root) and not is_ours(file) and "-packages/" not in file

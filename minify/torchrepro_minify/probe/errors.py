@@ -4,15 +4,14 @@ import sys
 import traceback
 
 from ..wire.records import ErrorInfo, Frame, Stack
-from . import FOLDER
+from . import is_ours
 from .remote_errors import raised_in_a_worker
 
-_HIDDEN = (FOLDER, "<frozen runpy")
 _MAX_TEXT = 40_000
 
 
 def _shown(frames: list[traceback.FrameSummary]) -> list[traceback.FrameSummary]:
-    return [frame for frame in frames if not frame.filename.startswith(_HIDDEN)]
+    return [frame for frame in frames if not (is_ours(frame.filename) or frame.filename == "<frozen runpy>")]
 
 
 def _stack(frames: list[traceback.FrameSummary]) -> Stack:

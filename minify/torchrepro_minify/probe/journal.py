@@ -35,8 +35,8 @@ class Journal:
         line = json.dumps({**asdict(record), "kind": type(record).__name__, "time": monotonic()}, default=repr)
         os.write(self._file("jsonl", os.O_APPEND), line.encode() + b"\n")
 
-    def status(self, phase: str, call: int, graph: int, run: int, ops: int, since: float) -> None:
-        line = f"{phase} {call} {graph} {run} {ops} {since:.3f}"
+    def status(self, phase: str, call: int, graph: int, run: int, ops: int, since: float, is_tuned: bool) -> None:
+        line = f"{phase} {call} {graph} {run} {ops} {since:.3f} {is_tuned:d}"
         os.pwrite(self._file("status"), line.ljust(_STATUS_WIDTH).encode(), 0)
 
     def stop(self) -> NoReturn:

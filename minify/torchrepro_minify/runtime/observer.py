@@ -117,7 +117,6 @@ class Observer:
             fake_cuda=self.mapped_from_cuda,
         )
         limits = replace(limits, seconds=max(1, min(limits.seconds, self.progress.left)))
-        limits = replace(limits, in_proportion=limits.in_proportion and "autotune" not in self.source_text)
         run = self.interpreter.run(replace(plan, **changes), limits, fresh=not forks, files=files_of(project))
         if run.ending != "exit":
             self._drop_half_built()

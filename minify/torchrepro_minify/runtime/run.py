@@ -43,6 +43,8 @@ class Position:
     run: int = 0
     ops: int = 0
     since: float = 0
+    is_tuned: bool = False
+    """The graph is autotuned, so its size says nothing of how long it takes to compile."""
 
     def described(self, is_comparing: bool) -> str:
         if self.phase == "compile":
@@ -58,8 +60,8 @@ class Position:
     @staticmethod
     def read(path: Path) -> "Position":
         try:
-            phase, call, graph, run, ops, since = path.read_text().split()
-            return Position(phase, int(call), int(graph), int(run), int(ops), float(since))
+            phase, call, graph, run, ops, since, is_tuned = path.read_text().split()
+            return Position(phase, int(call), int(graph), int(run), int(ops), float(since), is_tuned == "1")
         except (OSError, ValueError):  # Not written yet.
             return Position()
 

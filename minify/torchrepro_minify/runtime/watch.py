@@ -117,7 +117,7 @@ class Watch:
         if spent > patience or now - position.since > _STARVED * patience:
             return True
         may_compile = position.phase == "compile" or (position.phase == "backward" and position.run == 0)
-        if not (self._limits.in_proportion and may_compile and position.graph >= 0):
+        if not (self._limits.in_proportion and may_compile and position.graph >= 0) or position.is_tuned:
             return False
         self.waited = max(_ALLOWED_SECONDS, _ALLOWED_SHARE * patience, _ALLOWED_PER_OP * position.ops)
         own = _ask(self._tree[pid], lambda p: sum(p.cpu_times()[:2]))

@@ -34,6 +34,9 @@ class StoredStep:
     contexts: tuple[str, ...]
     origin: tuple[tuple[str, int], ...]
     counts: bool
+    draws: bool = False
+    writes: bool = True
+    """To an operand. Where that was not measured, it may."""
 
 
 @dataclass(frozen=True)

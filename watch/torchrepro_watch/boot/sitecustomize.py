@@ -38,12 +38,12 @@ def _start() -> None:
 
 def _load_the_watch() -> Any:
     """By path, since a launcher may start another environment's Python."""
-    if "torchrepro_watch" not in sys.modules:
-        spec = importlib.machinery.PathFinder.find_spec("torchrepro_watch", [str(Path(__file__).parents[2])])
-        assert spec and spec.loader
-        sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[spec.name])
-    return sys.modules["torchrepro_watch"]
+    for name in ("torchrepro_minify", "torchrepro_watch"):
+        spec = importlib.machinery.PathFinder.find_spec(name, [str(Path(__file__).parents[2]), *sys.path])
+        if name not in sys.modules and spec and spec.loader:
+            sys.modules[name] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(sys.modules[name])
+    return importlib.import_module("torchrepro_watch")
 
 
 def _run_hidden_sitecustomize() -> None:

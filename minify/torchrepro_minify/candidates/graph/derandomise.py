@@ -7,20 +7,18 @@ from torchrepro_minify.candidates.graph.bench import Bench
 from torchrepro_minify.candidates.graph.edits import bypassed, without
 from torchrepro_minify.candidates.graph.program import Program, Step
 
-_DRAWS = re.compile(r"rand|bernoulli|multinomial|normal_?$|uniform|poisson|exponential|gumbel|rrelu|_standard_gamma")
-_ATTENTIONS_RATE = re.compile(r"dropout_p=(?!0(\.0)?[,)])[\w.]+")
+_RATE = re.compile(r"dropout_p=[\w.]+")
 
 
-def draws(step: Step) -> bool:
-    return bool(_DRAWS.search(step.op) or "dropout" in step.op or _ATTENTIONS_RATE.search(step.code))
+def _at_a_rate_of_zero(step: Step) -> Step:
+    return replace(step, code=_RATE.sub("dropout_p=0.0", step.code), draws=False) if _RATE.search(step.code) else step
 
 
 def derandomised(program: Program, bench: Bench) -> Program | None:
-    """Dropout is bypassed, and every other draw becomes an input."""
-    while step := next((step for step in program.steps if "dropout" in step.op), None):
+    """Dropout is bypassed or switched off, so that gradients still pass. Every other draw becomes an input."""
+    while step := next((step for step in program.steps if step.draws and "dropout" in step.op), None):
         operand = next(name for name in step.uses if name not in ("torch", "F"))
         program = bypassed(program, step, operand)
-    steps = tuple(replace(step, code=_ATTENTIONS_RATE.sub("dropout_p=0.0", step.code)) for step in program.steps)
-    program = replace(program, steps=steps)
-    values = bench.values(program)
-    return without(program, {step.name for step in steps if draws(step)}, values, keep_live=False) if values else None
+    program = replace(program, steps=tuple(map(_at_a_rate_of_zero, program.steps)))
+    drawing, values = {step.name for step in program.steps if step.draws}, bench.values(program)
+    return without(program, drawing, values, keep_live=False) if values else None

@@ -3,10 +3,9 @@
 import ast
 import functools
 import math
-import re
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from torchrepro_minify.candidates.setup import Setup
 from torchrepro_minify.candidates.text import count_lines
@@ -16,7 +15,6 @@ from torchrepro_minify.wire.graphs import StoredGraph, StoredStep, StoredValue
 Fill = Literal["data", "range", "constant", "plain"]
 """The user's own values; random ones in their range; one repeated value; whatever is shortest to write."""
 _FILL_COST = {"data": 3, "range": 2, "constant": 1, "plain": 0}
-_IN_PLACE = re.compile(r"\w_\(|\w_\.\w+\(|\bout=|inplace=True|batch_norm|\.backward\(")
 
 
 @dataclass(frozen=True)
@@ -100,6 +98,8 @@ class Step:
     counts: bool = True
     """Whether it is a tensor op, and not a size or an index."""
     origin: tuple[Line, ...] = field(default=(), compare=False)
+    draws: bool = False
+    writes: bool = False
 
     @property
     def uses(self) -> tuple[str, ...]:
@@ -107,7 +107,7 @@ class Step:
 
     @property
     def has_effect(self) -> bool:
-        return self.statement or bool(_IN_PLACE.search(self.code))
+        return self.statement or self.writes
 
     @cached_property
     def op(self) -> str:
@@ -163,6 +163,10 @@ class Program:
         )
 
 
+def _fields_of(step: Step | StoredStep) -> dict[str, Any]:
+    return {part.name: getattr(step, part.name) for part in fields(Step)}
+
+
 def as_stored(program: Program) -> StoredGraph:
     """Without its setup. Values that are not the user's own become random ones in their range."""
 
@@ -170,12 +174,12 @@ def as_stored(program: Program) -> StoredGraph:
         return StoredValue(name, **{part: item for part, item in vars(given).items() if part != "fill"})
 
     calls = [list(map(value, program.inputs, call)) for call in program.calls]
-    steps = [StoredStep(s.name, s.code, s.statement, s.contexts, s.origin, s.counts) for s in program.steps]
+    steps = [StoredStep(**_fields_of(step)) for step in program.steps]
     return StoredGraph(calls, steps, list(program.outputs), list(program.contexts), classes=list(program.classes))
 
 
 def program_from(graph: StoredGraph, setup: Setup) -> Program:
-    steps = tuple(Step(s.name, s.code, s.statement, s.contexts, s.counts, s.origin) for s in graph.steps)
+    steps = tuple(Step(**_fields_of(step)) for step in graph.steps)
     inputs = tuple(value.name for value in graph.calls[-1])
     calls = tuple(tuple(map(value_from, call)) for call in graph.calls)
     return Program(inputs, calls, steps, tuple(graph.outputs), tuple(graph.contexts), None, setup, tuple(graph.classes))

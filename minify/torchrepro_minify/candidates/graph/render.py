@@ -101,7 +101,7 @@ class GraphSketch:
         for name, column in columns.items():
             if marked and isinstance(last := column[-1], Tensor) and name not in varied:
                 lines += [f"torch._dynamo.maybe_mark_dynamic({name}, {dim})" for dim in last.dynamic]
-        is_random = any(map(draws_random_numbers, lines + loop + body_of(program)))
+        is_random = any(map(draws_random_numbers, lines + loop)) or any(step.draws for step in program.steps)
         return [SEED, *lines] if is_random else lines, loop
 
     def _call(self, function: str, is_named: bool = False) -> list[str]:

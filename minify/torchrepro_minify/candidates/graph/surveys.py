@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from torchrepro_minify.candidates.graph.derandomise import draws
 from torchrepro_minify.candidates.graph.edits import all_values, map_tensors, only, pruned, substituted, untracked
 from torchrepro_minify.candidates.graph.program import Program, Step, Tensor, Value, Values
 
@@ -110,7 +109,7 @@ def _fits(survey: Program, most: int) -> bool:
 def survey_of_draws(program: Program, values: Values) -> Program:
     """Each kind of random step twice over, on steady inputs."""
     known = all_values(program, values)
-    drawing: list[Piece] = [(step,) for step in program.steps if draws(step) and step.name in known]
+    drawing: list[Piece] = [(step,) for step in program.steps if step.draws and step.name in known]
     survey = _side_by_side(program, values, _one_of_each(drawing, known)[:_MAX_DRAWS])[0]
     steps = tuple(twin for step in survey.steps for twin in (step, replace(step, name=f"{step.name}_again")))
 

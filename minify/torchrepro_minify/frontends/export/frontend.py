@@ -44,6 +44,9 @@ class Export(Frontend):
     def source_sketch(self, script: Script) -> Sketch:
         return ExportedScript(script)
 
+    def may_have_written(self, text: str) -> bool:
+        return bool(_SAYS_SO.search(text))
+
     def control_text(self, text: str) -> str:
         stopped, count = _SAYS_SO.subn(r"\1raise SystemExit", text)
         return f"{stopped}\nraise SystemExit(1)" if count else "raise SystemExit(1)"

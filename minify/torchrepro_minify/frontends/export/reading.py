@@ -7,7 +7,7 @@ from torchrepro_minify.contract.report import Report
 from torchrepro_minify.runtime.places import innermost, spoken
 from torchrepro_minify.runtime.run import Process
 from torchrepro_minify.runtime.runs import Runs
-from torchrepro_minify.wire.records import BrokenPromise, Compilation, ErrorInfo, Raised
+from torchrepro_minify.wire.records import BrokenPromise, Compilation, ErrorInfo, Noted, Raised
 
 _STEPS = {
     "export": "torch.export.export",
@@ -69,7 +69,7 @@ def _with_its_cause(report: Report, runs: Runs, call: int) -> Report:
     if broken := next((record for record in runs.compiled.all(BrokenPromise) if record.call == call), None):
         summary = f"This is no bug in torch: {broken.how}. Declare what varies in `dynamic_shapes`. {report.summary}"
         return report.model_copy(update={"summary": summary, "blame": "usage"})
-    if report.accuracy and re.search(r"is_(compiling|exporting)", runs.observer.source_text):
-        summary = f"{report.summary} The code asks whether it is being exported, so that may be meant."
+    if report.accuracy and any(record.subject == "branches" for record in runs.shadow.all(Noted)):
+        summary = f"{report.summary} Eager agrees once it is told that it is being exported, so that may be meant."
         return report.model_copy(update={"summary": summary, "blame": None})
     return report

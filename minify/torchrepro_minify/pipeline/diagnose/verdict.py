@@ -70,8 +70,9 @@ def _unexamined(runs: Runs, report: Report) -> Finding:
         {record.graph for record in process.all(Kept)} - compared - {r.graph for r in process.all(Restarted)}
     )
     graphs = [graph for number in numbers for graph in captures_of(process, number)]
-    trains = bool(process.first(Differentiated)) or ".backward(" in runs.observer.source_text
-    outputs = list(range(max((len(graph.outputs) for graph in graphs), default=0))) if trains else []
+    # A script that was stopped in its first step has not shown whether it differentiates.
+    may_train = process.first(Differentiated) or runs.compiled.calls <= 1
+    outputs = list(range(max((len(graph.outputs) for graph in graphs), default=0))) if may_train else []
     return Finding(report, setup=Setup.at(process, runs.compiled.calls), graphs=graphs, differentiated=outputs)
 
 

@@ -44,7 +44,8 @@ def result_on(interpreter: Interpreter, name: str, text: str, report: Report | N
         if (result := failure.result(run) if failure else _any_failure(run)) != "passes":
             break
     if result == "differs" or (result == "fails" and not failure):
-        frontend = FRONTENDS[report.frontend if report else "export" if 'print("eager works"' in text else "compile"]
+        writers = (frontend for frontend in reversed(FRONTENDS.values()) if frontend.may_have_written(text))
+        frontend = FRONTENDS[report.frontend] if report else next(writers)
         if (control := interpreter.run_plainly(frontend.control_text(text), limits, EAGER)).failed:
             return answer(result="unknown", detail=f"It cannot run here, even in eager. {_last_error(control)}".strip())
         return answer(result=result, detail=_last_error(run))

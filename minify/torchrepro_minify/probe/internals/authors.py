@@ -88,8 +88,7 @@ def raised_by_another(error: BaseException) -> bool:
 
 def foreign_parts(module: Any) -> Iterator[tuple[Any, Any]]:
     """Each with its node."""
-    parts = (part for part in module.modules() if isinstance(part, torch.fx.GraphModule))
-    return ((node, found) for part in parts for node in part.graph.nodes for found in _foreign_parts(node))
+    return ((node, found) for node in graphs.all_nodes(module) for found in _foreign_parts(node))
 
 
 def foreign_code(module: Any) -> str:

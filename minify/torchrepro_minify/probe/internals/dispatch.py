@@ -55,9 +55,13 @@ def by_name(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str,
     return dict(zip((argument.name for argument in op._schema.arguments), args, strict=False)) | kwargs
 
 
+def may_draw(op: Any) -> bool:
+    return torch.Tag.nondeterministic_seeded in op.tags
+
+
 def draws(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     """Whether this call may use a generator. Attention and recurrent layers do only for their dropout."""
-    if torch.Tag.nondeterministic_seeded not in op.tags:
+    if not may_draw(op):
         return False
     given = by_name(op, args, kwargs)
     rates = [argument for argument in op._schema.arguments if argument.name in ("dropout", "dropout_p")]
@@ -72,6 +76,11 @@ def _written_names(op: Any) -> list[str]:
 
 def is_mutating(op: Any) -> bool:
     return bool(_written_names(op))
+
+
+def writes_in_place(op: Any) -> bool:
+    """To an operand, and not only to an `out`."""
+    return any(part.name in _written_names(op) and not part.is_out for part in op._schema.arguments)
 
 
 def written_by(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:

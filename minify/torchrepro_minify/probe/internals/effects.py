@@ -1,4 +1,4 @@
-"""What a graph does besides giving its outputs. The watch and the shadow run both ask here.
+"""What a graph does besides giving its outputs.
 
 The graph is rehearsed on tensors with no data, and each operator's schema says which storages it writes to. A tensor's
 version would not do: it stands still for a write through `.data`, by a foreach op, or to a norm's statistics.
@@ -6,15 +6,13 @@ version would not do: it stands still for a write through `.data`, by a foreach 
 
 import contextlib
 import functools
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensorMode, unset_fake_temporarily
-from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
-from . import authors, collectives, dispatch, graphs, modes, outside, shards
+from . import authors, collectives, dispatch, graphs, outside, shards
+from .stand_ins import stand_in, storage_of, without_data
 
 
 @dataclass(frozen=True)
@@ -47,46 +45,6 @@ def effects_of(module: Any, opened: outside.Opened | None = None) -> Effects:
     return Effects(written, at_risk, rehearsal.foreign, draws, rehearsal.draws_in_a_body)
 
 
-def _storage(tensor: Any) -> int:
-    return int(tensor.untyped_storage()._cdata)
-
-
-def _stand_in(value: Any) -> Any:
-    """With the sizes of this call, so that nothing adds a guard to the compilation that is going on."""
-    if not isinstance(value, torch.Tensor):
-        return graphs.concrete(value)
-    if shards.is_spread(value):
-        part = shards.held_here(value)
-        return _stand_in(getattr(part, "elem", part)).detach().requires_grad_(value.requires_grad)
-    if value.layout != torch.strided:
-        raise NotImplementedError(value.layout)
-    shape, strides = ([graphs.concrete(number) for number in numbers] for numbers in (value.shape, value.stride()))
-    with torch.inference_mode(False), torch.enable_grad():
-        made = torch.empty_strided(shape, strides, dtype=value.dtype, device=value.device)
-        made = made.conj() if value.is_conj() else made
-        made = torch._neg_view(made) if value.is_neg() else made
-        made.requires_grad_(value.requires_grad)
-        return made if value.is_leaf else made.clone()
-
-
-@contextlib.contextmanager
-def _without_data() -> Iterator[None]:
-    """Errors of kernels for such tensors are logged, and here they are no news."""
-    log = torch._subclasses.fake_tensor.log
-    with (
-        torch._guards.tracing(None),
-        unset_fake_temporarily(),
-        modes.kept(),
-        modes.quiet(),
-        contextlib.ExitStack() as stack,
-    ):
-        stack.enter_context(torch._dynamo.utils._disable_saved_tensors_hooks_during_tracing())
-        stack.callback(setattr, log, "disabled", log.disabled)
-        log.disabled = True
-        with FakeTensorMode(shape_env=ShapeEnv(), allow_fallback_kernels=False):
-            yield
-
-
 class _Rehearsal:
     def __init__(self) -> None:
         self.written: set[int] = set()
@@ -100,8 +58,8 @@ class _Rehearsal:
         self.draws = self.draws_in_a_body = any(body.draws for body in bodies)
         self.foreign = next((body.foreign for body in bodies if body.foreign), "")
         twin = opened.twin if opened else graphs.detached_twin(module)
-        with _without_data():
-            inputs = [_stand_in(value) for value in examples]
+        with without_data():
+            inputs = [stand_in(value) for value in examples]
             storages = {i: value.untyped_storage() for i, value in enumerate(inputs) if torch.is_tensor(value)}
             self._positions = {storage._cdata: position for position, storage in storages.items()}
             with dispatch.LastResort(self._note):
@@ -116,10 +74,10 @@ class _Rehearsal:
         packet = outside.packet_of(opened.nodes[number])
         for overload in packet.overloads():
             self._note_writes(getattr(packet, overload), args, kwargs)
-        return graphs.map_leaves(_stand_in, graphs.example(opened.nodes[number]))
+        return graphs.map_leaves(stand_in, graphs.example(opened.nodes[number]))
 
     def _note_writes(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        storages = map(_storage, dispatch.written_by(op, args, kwargs))
+        storages = map(storage_of, dispatch.written_by(op, args, kwargs))
         self.written.update(self._positions[storage] for storage in storages if storage in self._positions)
 
     def _note(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

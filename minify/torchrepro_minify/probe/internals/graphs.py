@@ -16,7 +16,6 @@ __all__ = ["node_stack"]
 
 _OPERATOR_NAMESPACES = ("aten", "prims")
 _ENTERS_A_LEVEL = re.compile("increment_nesting|enter_dual_level")
-_IN_PLACE = (operator.iadd, operator.isub, operator.imul, operator.itruediv)
 
 
 def example(node: Any) -> Any:
@@ -56,6 +55,11 @@ def attribute_nodes(module: Any) -> list[Any]:
 
 def attribute(module: Any, node: Any) -> Any:
     return operator.attrgetter(node.target)(module)
+
+
+def all_nodes(module: Any) -> list[Any]:
+    """Those of its bodies too."""
+    return [node for part in module.modules() if isinstance(part, torch.fx.GraphModule) for node in part.graph.nodes]
 
 
 def input_nodes(module: Any) -> list[Any]:
@@ -102,18 +106,6 @@ def as_operators(run: Callable[..., Any], arguments: Sequence[Any]) -> Any:
         flat = make_fx(lambda *args: run(*args), tracing_mode="fake")(*map(concrete, arguments))
     flat.graph.eliminate_dead_code()
     return flat
-
-
-def without_dead_code(twin: Any) -> Any:
-    """A compiler owes no error from an op whose result nothing uses."""
-    live = copy.deepcopy(twin)
-    for node in reversed(live.graph.nodes):
-        name = str(getattr(node.target, "__name__", node.target))
-        writes = name.endswith("_") or name == "setitem" or "out" in node.kwargs or node.target in _IN_PLACE
-        if node.op.startswith("call") and not (node.users or writes or context_change(node)):
-            live.graph.erase_node(node)
-    live.recompile()
-    return live.forward
 
 
 def version(tensor: Any) -> int:
@@ -192,26 +184,6 @@ def is_freed(value: Any) -> bool:
         return False
     last = sum((size - 1) * step for size, step in zip(value.shape, value.stride(), strict=True))
     return bool(value.untyped_storage().nbytes() < (value.storage_offset() + last + 1) * value.element_size())
-
-
-def draws_random_numbers(module: Any) -> bool:
-    """By the names of its ops. Dropout counts only where it is on."""
-    return any(is_random(node) for part in module.modules() if hasattr(part, "graph") for node in part.graph.nodes)
-
-
-def is_random(node: Any) -> bool:
-    if not node.op.startswith("call"):
-        return False
-    name = str(getattr(node.target, "__name__", node.target))
-    if "dropout" in name:
-        rate, training = (*node.args[1:3], None, None)[:2]
-        rate, training = node.kwargs.get("p", rate), node.kwargs.get("training", node.kwargs.get("train", training))
-        return rate != 0 and training is not False
-    if "attention" in name:
-        return bool(node.kwargs.get("dropout_p", (*node.args, 0, 0, 0, 0, 0)[4]))
-    packet: Any = getattr(torch.ops.aten, name.partition(".")[0], None)
-    overloads = [getattr(packet, overload) for overload in packet.overloads()] if hasattr(packet, "overloads") else []
-    return "gumbel" in name or any(torch.Tag.nondeterministic_seeded in overload.tags for overload in overloads)
 
 
 def tangent(value: Any) -> Any:

@@ -11,7 +11,7 @@ import torch
 from torch._dynamo import convert_frame, eval_frame
 
 Function = Callable[..., Any]
-_WATCHING = str(Path(__file__).parents[1] / "watching")
+_WATCH = "/torchrepro_watch/checking/"
 _TORCH = f"{Path(torch.__file__).parent}/"
 _GO_BETWEENS = (__file__, torch.__file__, eval_frame.__file__)
 
@@ -57,7 +57,7 @@ def force_compile_arguments(forced: dict[str, Any]) -> None:
 def called_by_torch(depth: int = 1) -> bool:
     """Higher-order ops such as `torch.cond` compile their own bodies, even in a script that compiles nothing."""
     frame: Any = sys._getframe(depth)
-    while frame.f_code.co_filename in _GO_BETWEENS or frame.f_code.co_filename.startswith(_WATCHING):
+    while frame.f_code.co_filename in _GO_BETWEENS or _WATCH in frame.f_code.co_filename:
         frame = frame.f_back
     return bool(frame.f_code.co_filename.startswith(_TORCH) and frame.f_code.co_name != "compile")
 

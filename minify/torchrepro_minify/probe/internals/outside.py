@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from . import authors, collectives, graphs, shards
+from . import authors, collectives, graphs, shards, traits
 
 _ONLY_CALL_THEIR_BODY = ("tag_activation_checkpoint", "wrap_activation_checkpoint", "wrap")
 
@@ -68,7 +68,7 @@ def hidden_bodies(module: Any) -> Iterator[Any]:
 
 
 def _has(module: Any, test: Any) -> bool:
-    return any(test(node) for part in module.modules() if hasattr(part, "graph") for node in part.graph.nodes)
+    return any(map(test, graphs.all_nodes(module)))
 
 
 def _is_answered(part: Any) -> bool:
@@ -96,4 +96,4 @@ def opened(module: Any) -> Opened | None:
         torch.fx._lazy_graph_module._LazyGraphModule.force_recompile(part)
     if any(_has(body, _is_spread) for body in hidden_bodies(twin)):
         return None
-    return Opened(twin, nodes, is_spread, _has(module, lambda node: _is_spread(node) and graphs.is_random(node)))
+    return Opened(twin, nodes, is_spread, _has(module, lambda node: _is_spread(node) and traits.of(node).draws))

@@ -42,6 +42,13 @@ def leaves_draws_to_eager(arguments: dict[str, Any]) -> bool:
     return bool((arguments.get("options") or {}).get("fallback_random", torch._inductor.config.fallback_random))
 
 
+def autotunes(arguments: dict[str, Any]) -> bool:
+    """Whether Inductor builds and times many kernels for each that it keeps."""
+    given = arguments.get("options") or {}
+    names = ("max_autotune", "max_autotune_gemm", "max_autotune_pointwise", "coordinate_descent_tuning")
+    return any(given.get(name, getattr(torch._inductor.config, name)) for name in names)
+
+
 def uses_cuda_graphs(arguments: dict[str, Any]) -> bool:
     default = torch._inductor.config.triton.cudagraphs
     return bool(

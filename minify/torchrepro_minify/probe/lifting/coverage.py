@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from .. import FOLDER
+from .. import is_ours
 
 
 @dataclass
@@ -91,7 +91,9 @@ def runs_copied_code(frame: FrameType) -> bool:
 
 
 def _is_foreign(code: CodeType, names: dict[str, Any]) -> bool:
-    return not code.co_filename.startswith((FOLDER, "<")) and not is_importable(names.get("__name__"))
+    return not (is_ours(code.co_filename) or code.co_filename.startswith("<")) and not is_importable(
+        names.get("__name__")
+    )
 
 
 def _is_asked_from_outside_torch() -> bool:
@@ -102,9 +104,10 @@ def _is_asked_from_outside_torch() -> bool:
 
 
 @contextlib.contextmanager
-def as_if_compiling(is_on: bool = True) -> Iterator[None]:
+def as_if_compiling(is_on: bool = True, is_exporting: bool = False) -> Iterator[None]:
     """Libraries take other branches under Dynamo. They import these functions by name, so the code is replaced."""
     questions = [torch.compiler.is_compiling, torch.compiler.is_dynamo_compiling] if is_on else []
+    questions += [torch.compiler.is_exporting] if is_exporting else []
     codes = [question.__code__ for question in questions]
     for question in questions:
         question.__code__ = _is_asked_from_outside_torch.__code__

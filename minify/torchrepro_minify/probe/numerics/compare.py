@@ -12,7 +12,6 @@ from ...judge.errors import is_out_of_memory
 from ...judge.variations import FLOAT64, LAST_PLACE, OTHER_DRAWS, ROUNDING, TIES, Variation
 from ...judge.verdict import COARSE_RUNS, FINE_RUNS, Distance, could_hide_a_fault, excuse
 from ...wire.differences import Difference
-from ..internals.graphs import without_dead_code
 from . import facts
 from .gaps import Gap, gap_between
 from .perturb import Jitter, SameDraws, in_float64, widened
@@ -25,8 +24,6 @@ _MIRRORED_PAIRS = 3
 _OTHER_SEEDS = 4
 _AS_BEFORE = 1.5
 """Times an error that rounding explained in an earlier call of the graph, which needs no runs again."""
-NO_DUTY = (NotImplementedError, MemoryError, torch.OutOfMemoryError)
-"""Compiled code may do what eager has no kernel or no room for."""
 _TEMPLATES = {
     "value": ("{0}", "output"),
     "tangent": (facts.TANGENT, "output"),
@@ -38,11 +35,17 @@ Explained = dict[Key, Distance]
 """For one graph, the largest errors that rounding has explained so far."""
 
 
-class EagerError(Exception):
+class _SideError(Exception):
+    def __init__(self, cause: Exception) -> None:
+        super().__init__(f"{type(cause).__name__}: {cause}")
+        self.cause = cause
+
+
+class EagerError(_SideError):
     """The eager side raised, so there is nothing to compare with."""
 
 
-class CompiledError(Exception):
+class CompiledError(_SideError):
     """The compiled side raised where the eager one did not."""
 
 
@@ -177,22 +180,6 @@ def _numeric_mismatches(inquiry: _Inquiry, call: Call, backward_draws: bool) -> 
     return [_mismatch(gap, difference, bool(excuse(gap.seen))) for gap, difference in found]
 
 
-def raises(call: Call, function: Function) -> bool:
-    try:
-        call.run(function)
-    except Exception:
-        return True
-    return False
-
-
-def owed_error(call: Call, twin: Any, error: Exception) -> Difference | None:
-    """What it is if compiled code does not raise where eager has raised this. None if it need not."""
-    if isinstance(error, NO_DUTY) or is_out_of_memory(error) or not raises(call, without_dead_code(twin)):
-        return None
-    name, first_line = type(error).__name__, str(error).partition("\n")[0][:200]
-    return Difference("error", f"eager raises {name} ({first_line})", math.inf, eager_raises=name)
-
-
 def compare(
     call: Call, eager: Function, compiled: Function, draws_alike: bool = True, explained: Explained | None = None
 ) -> Comparison:
@@ -202,12 +189,12 @@ def compare(
     try:
         expected = call.run(eager, facts=theirs)
     except Exception as error:
-        raise EagerError(f"{type(error).__name__}: {error}") from error
+        raise EagerError(error) from error
     eager_draws, backward_draws = call.is_random, call.draws_in_backward
     try:
         actual = call.run(compiled, facts=ours)
     except Exception as error:
-        raise CompiledError(f"{type(error).__name__}: {error}") from error
+        raise CompiledError(error) from error
     remembered = {} if explained is None else explained
 
     def begin() -> _Inquiry:

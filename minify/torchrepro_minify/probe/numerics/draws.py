@@ -61,7 +61,7 @@ def compare_draws(call: Call, eager: Function, compiled: Function) -> Comparison
         asked = list(_statistics(_outputs(call, eager, 0)))
         theirs = _samples(call, eager, asked) if asked else []
     except Exception as error:
-        raise EagerError(f"{type(error).__name__}: {error}") from error
+        raise EagerError(error) from error
     result = Comparison(excuses={"random"} if asked else set())
     for statistic, ours, expected in zip(asked, _samples(call, compiled, asked) if asked else [], theirs, strict=True):
         if (within := tolerance(ours, expected)) is not None:

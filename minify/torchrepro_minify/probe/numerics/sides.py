@@ -34,11 +34,14 @@ def _grad_mode_kept() -> Iterator[None]:
 class Call:
     arguments: Sequence[Any]
     mutated: Collection[int]
+    """The arguments that it may write to."""
     tracked: int
     """This many of the first arguments are passed to the compiled code. It holds the rest itself."""
     cotangents: dict[int, Any] = field(default_factory=dict)
     """For each output to differentiate: a tensor, or None for seeded random values."""
     state: list[Any] = field(default_factory=random_state)
+    written: Collection[int] = ()
+    """Those that it is known to write to."""
     is_random: bool = False
     draws_in_backward: bool = False
     """In the latest run that collected facts."""
@@ -95,10 +98,17 @@ class Call:
                         facts |= ask.of_gradient(position, gradient)
         return map_leaves(_copied, found) if self.is_replayed else found
 
+    def raises(self, function: Callable[..., Any]) -> bool:
+        try:
+            self.run(function)
+        except Exception:
+            return True
+        return False
+
     def _differentiates_all(self, outputs: list[Any], wanted: Collection[int]) -> bool:
         """A compiled graph has one backward pass. For a result that nobody differentiates, it takes zeros."""
         tracked = {i for i, value in enumerate(outputs) if getattr(value, "requires_grad", False)}
-        return tracked <= set(self.cotangents) and not set(wanted) & set(self.mutated)
+        return tracked <= set(self.cotangents) and not set(wanted) & set(self.written)
 
     def _gradients(self, outputs: list[Any], edges: list[Any], context: Callable[[], Any]) -> Any:
         given = {

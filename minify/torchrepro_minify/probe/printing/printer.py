@@ -18,7 +18,7 @@ from typing import Any
 import torch
 
 from ...wire.graphs import StoredStep, StoredValue
-from ..internals import graphs
+from ..internals import graphs, traits
 from ..internals.graphs import example
 from . import bodies
 from .tensors import layout, number_text
@@ -169,7 +169,8 @@ class Printer:
         grad = [] if self._grad == self._outer_grad else ["torch.enable_grad()" if self._grad else "torch.no_grad()"]
         origin = tuple((frame.file, frame.line) for frame in graphs.node_stack(node))
         contexts = (*grad, *self._blocks)
-        self.steps.append(StoredStep(self._name(node), code, is_statement, contexts, origin, _counts(node)))
+        step = StoredStep(self._name(node), code, is_statement, contexts, origin, _counts(node), *traits.of(node))
+        self.steps.append(step)
 
     def _print(self, module: Any, node: Any) -> None:
         first = node.args[0] if node.args and isinstance(node.args[0], torch.fx.Node) else None
@@ -318,5 +319,4 @@ def _counts(node: Any) -> bool:
 
 
 def count_ops(module: Any) -> int:
-    nodes = (node for part in module.modules() if hasattr(part, "graph") for node in part.graph.nodes)
-    return sum(node.op.startswith("call") and _counts(node) for node in nodes)
+    return sum(node.op.startswith("call") and _counts(node) for node in graphs.all_nodes(module))

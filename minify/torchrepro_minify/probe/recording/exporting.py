@@ -17,11 +17,12 @@ from typing import Any
 import torch
 
 from ...wire.graphs import StoredGraph
-from ...wire.records import BrokenPromise, Compared, Configured, Kept, Mismatched, NotCompared
+from ...wire.records import BrokenPromise, Compared, Configured, Kept, Mismatched, NotCompared, Noted
 from ..internals import exports, settings, shape_guards
 from ..internals.exports import Arguments
 from ..internals.hooks import Function
 from ..lifting.arguments import compile_arguments
+from ..lifting.coverage import as_if_compiling
 from ..numerics.compare import CompiledError
 from ..printing.capture import Capture
 from ..printing.printer import count_ops
@@ -50,6 +51,12 @@ class _Package:
         if name == "load_constants":
             self._on_change()
         return getattr(self._runner, name)
+
+
+def _agrees_as_if_exporting(exported: Function, lineage: Lineage, inputs: tuple[Any, Any]) -> bool:
+    with contextlib.suppress(Exception), as_if_compiling(is_exporting=True):
+        return not lineage.compare(exported, inputs)[1]
+    return False
 
 
 def _stamps(module: Any) -> list[tuple[int, int]]:
@@ -220,14 +227,17 @@ class Exporting:
         try:
             result, differences = lineage.compare(exported, inputs)
         except Exception as error:
-            cause = error.__cause__ if isinstance(error, CompiledError) else error
+            cause = error.cause if isinstance(error, CompiledError) else error
             self._journal.write(NotCompared(graph, f"comparing it raised {type(cause).__name__}: {cause}"[:300]))
             return
         self._journal.write(Compared(call, result.error, result.noise, sorted(result.excuses)))
         sought = [item for item in differences if item.aspect in self._plan.sought or not self._plan.sought]
         if placed := [replace(item, call=call, site=call_site()) for item in sought]:
+            is_certain = not any(item.may_be_random for item in placed)
+            if is_certain and self._plan.defaults and _agrees_as_if_exporting(exported, lineage, inputs):
+                self._journal.write(Noted("branches"))
             self._journal.write(Mismatched(placed, self._describe(lineage, graph, inputs), []))
-            if not any(item.may_be_random for item in placed):
+            if is_certain:
                 self._journal.stop()
 
     def finish(self) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from ...wire.differences import RESULT, Site
-from .. import FOLDER
+from .. import FOLDER, is_ours
 
 _MAX_DEPTH = 9
 _NOT_THE_SCRIPT = (FOLDER, str(Path(torch.__file__).parent))
@@ -39,7 +39,7 @@ def call_site() -> Site:
 def roots_at_call(function: Any, result: Any) -> dict[str, Any]:
     frame = _caller()
     roots = [(RESULT, result), *frame.f_locals.items(), *frame.f_globals.items()]
-    if isinstance(function, types.FunctionType) and not function.__code__.co_filename.startswith(FOLDER):
+    if isinstance(function, types.FunctionType) and not is_ours(function.__code__.co_filename):
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
         roots += [(name, cell.cell_contents) for name, cell in cells if "empty" not in repr(cell)]
         roots += [item for item in function.__globals__.items() if item[0] in function.__code__.co_names]

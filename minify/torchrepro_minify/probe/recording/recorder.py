@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from time import monotonic, perf_counter
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -18,7 +18,7 @@ from ...wire import records
 from ...wire.graphs import StoredGraph
 from ...wire.plan import Plan
 from ..errors import caller_stack, describe_error
-from ..internals import devices, failures, graphs, hooks, settings
+from ..internals import devices, failures, graphs, hooks, running, settings, traits
 from ..internals.hooks import Function
 from ..journal import Journal
 from ..lifting.arguments import compile_arguments
@@ -45,6 +45,7 @@ class Graph:
     ops: int
     capture: Capture | None = None
     runs: int = 0
+    is_tuned: bool = False
 
 
 _NO_GRAPH = Graph(-1, 0)
@@ -107,7 +108,7 @@ class Recorder:
         self._where = (phase, graph.number, run)
         if restart_clock:
             self._since = monotonic()
-        self.journal.status(phase, self.call, graph.number, run, graph.ops, self._since)
+        self.journal.status(phase, self.call, graph.number, run, graph.ops, self._since, graph.is_tuned)
 
     def _note_memory(self, graph: int) -> None:
         if (peak := peak_memory() - self._origin) > self._noted_peak + _NOTABLE_GROWTH:
@@ -307,13 +308,14 @@ class Recorder:
             return proceed()
         graph, earlier = Graph(self._graphs, count_ops(module)), self._captures[self._compilation.code]
         self._graphs += 1
+        graph.is_tuned = running.autotunes(running.arguments_of(cast(Any, proceed)))
         codes = [code for code in dict.fromkeys(hooks.traced_code()) if not hooks.is_torchs(code)]
         functions = [records.Frame(code.co_filename, code.co_firstlineno, code.co_name) for code in codes]
         broke, asks = graphs.break_reason(module), any(map(hooks.asks_whether_compiling, codes))
         self.journal.write(records.Traced(graph.number, self.call, graph.ops, broke, asks, functions))
-        if graphs.draws_random_numbers(module):
-            self.on_note("random")
         if self.plan.defaults:
+            if traits.of_all(module).draws:
+                self.on_note("random")
             with _own_errors_noted():
                 graph.capture = Capture(module, self._scope, list(earlier), self.plan.own_operators)
             self._keep(graph, inputs, self.keeper)

@@ -17,14 +17,13 @@ from ...wire.graphs import StoredGraph
 from ...wire.plan import Plan
 from ...wire.records import Compared, Doubted, Mismatched, NotCompared, WorkedInEager
 from ..internals import collectives, devices, graphs, running, settings
-from ..internals.effects import Effects, effects_of
 from ..internals.hooks import Function
 from ..journal import Journal
-from ..numerics.clones import LARGE, NEVER, clone_arguments, taking_copies
-from ..numerics.compare import Comparison, CompiledError, EagerError, Explained, Mismatch, compare, owed_error, raises
+from ..numerics.clones import LARGE, taking_copies
+from ..numerics.compare import Comparison, CompiledError, EagerError, Mismatch, compare
 from ..numerics.draws import compare_draws
 from ..numerics.sides import Call
-from ..printing.capture import ambient_contexts
+from ..numerics.twin import Twin
 from ..printing.tensors import Keeper
 from .reach import Reach, call_site, roots_at_call
 from .recorder import Graph, Recorder, stored
@@ -33,22 +32,14 @@ _MAX_NAMED = 20_000
 
 
 @dataclass
-class _Pair:
+class _Shadowed:
     graph: Graph
-    eager: Any
-    compiled: Function
+    twin: Twin
     carrier: Function
-    """What the script goes on with: `eager`, but with the real collectives where that has stand-ins."""
-    passed: int
-    """How many of the arguments Dynamo passes. The rest are tensors that the graph holds."""
-    effects: Effects
-    contexts: list[str]
-    is_random: bool
-    is_replayed: bool
+    """What the script goes on with: the graph in eager, with the real collectives where the twin has stand-ins."""
     suspected: bool = False
     """It differed as other random numbers might. The controller settles that, and later checks need not again."""
     broken: bool = False
-    explained: Explained = field(default_factory=dict)
     doubted: set[bool] = field(default_factory=set)
     """By whether it was in the backward pass."""
 
@@ -57,7 +48,7 @@ class _Pair:
 class _Visit:
     """One run of a graph. The hooks on its outputs keep it for as long as the script could differentiate them."""
 
-    pair: _Pair
+    pair: _Shadowed
     call: Call
     number: int
     inputs: Sequence[Any]
@@ -95,27 +86,24 @@ class ShadowRecorder(Recorder):
         return super().on_graph(module, inputs, proceed)
 
     def compile_graph(self, graph: Graph, module: Any, inputs: list[Any], proceed: Callable[[], Function]) -> Function:
-        eager, effects = graphs.eager_twin(module), effects_of(module)
-        held = [graphs.attribute(module, node) for node in graphs.attribute_nodes(module)]
-        carrier = self._with_collectives or eager.forward
+        carrier = self._with_collectives or graphs.eager_twin(module).forward
+        twin = Twin(module, inputs, running.arguments_of(cast(Any, proceed)), LARGE)
         if collectives.talks_to_other_ranks(module):
-            return lambda *args: carrier(*args, *held)
-        is_random = graphs.draws_random_numbers(module) and not self.plan.own_draws
-        # This setting skips a compiler pass, and so would hide that pass's faults in graphs that do not need it.
-        with settings.comparable_randomness() if is_random else contextlib.nullcontext():
-            compiled = taking_copies(proceed(), held, len(inputs), effects.at_risk)
-        is_replayed = torch.cuda.is_initialized() and running.uses_cuda_graphs(running.arguments_of(cast(Any, proceed)))
-        kinds = is_random, is_replayed
-        pair = _Pair(graph, eager, compiled, carrier, len(inputs), effects, ambient_contexts(), *kinds)
-        return lambda *args: self._run_both(pair, (*args, *held))
+            return lambda *args: carrier(*args, *twin.held)
+        with self._drawing_alike(twin):
+            twin.compiled = taking_copies(proceed(), twin.held, twin.passed, twin.effects.at_risk)
+        pair = _Shadowed(graph, twin, carrier)
+        return lambda *args: self._run_both(pair, (*args, *twin.held))
 
-    def _run_both(self, pair: _Pair, args: Any) -> Any:
+    def _drawing_alike(self, twin: Twin) -> Any:
+        """The setting skips a compiler pass, and so would hide that pass's faults in graphs that do not need it."""
+        is_needed = twin.is_random and not self.plan.own_draws
+        return settings.comparable_randomness() if is_needed else contextlib.nullcontext()
+
+    def _run_both(self, pair: _Shadowed, args: Any) -> Any:
         if pair.broken or self._is_settled or devices.is_capturing():
             return pair.carrier(*args)
-        written = pair.effects.written
-        shared_from = LARGE if pair.effects.at_risk == written else NEVER
-        copies = clone_arguments(args, written, shared_from)
-        call = Call(copies, written, pair.passed, shared_from=shared_from, is_replayed=pair.is_replayed)
+        call = pair.twin.call(pair.twin.copies(args), is_replayed=pair.twin.is_replayed)
         visit = _Visit(pair, call, self.call, args)
         try:
             found = self._check(visit)
@@ -135,7 +123,7 @@ class ShadowRecorder(Recorder):
         try:
             outputs = pair.carrier(*visit.inputs)
         except Exception as error:
-            if (found := owed_error(visit.call, pair.eager, error)) and not raises(visit.call, pair.compiled):
+            if (found := pair.twin.owed_error(visit.call, error)) and not visit.call.raises(pair.twin.compiled):
                 self._hold(visit, [Mismatch(found, RAISED, ())])
             raise
         self._give_up(pair, on_copies)
@@ -201,7 +189,7 @@ class ShadowRecorder(Recorder):
         for visit in due:
             reached, visit.reached = visit.reached, {}
             with contextlib.ExitStack() as stack:
-                for block in ("torch.enable_grad()", *visit.pair.contexts):
+                for block in ("torch.enable_grad()", *visit.pair.twin.contexts):
                     stack.enter_context(eval(block, {"torch": torch}))
                 try:
                     # Random gradients for the logits beside a loss would drown all that comes from the loss.
@@ -214,7 +202,7 @@ class ShadowRecorder(Recorder):
                     self._give_up(visit.pair, error)
         self._inside.call = was_inside
 
-    def _give_up(self, pair: _Pair, error: Exception) -> None:
+    def _give_up(self, pair: _Shadowed, error: Exception) -> None:
         """Copies are not the real arguments, so an error on them proves nothing, for or against the compiler."""
         pair.broken = True
         self.journal.write(NotCompared(pair.graph.number, f"comparing it raised {error}".partition("\n")[0][:300]))
@@ -231,10 +219,10 @@ class ShadowRecorder(Recorder):
         except EagerError:
             raise
         except CompiledError as error:
-            if self._is_unseen and not pair.is_random:
+            if self._is_unseen and not pair.twin.is_random:
                 self._move("backward" if visit.call.cotangents else "run", pair.graph, restart_clock=False)
                 self._keep(pair.graph, visit.call.arguments, Keeper(self.plan.values))
-                self._end_with(cast(Exception, error.__cause__))
+                self._end_with(error.cause)
             self._give_up(pair, error)
             return None
         except Exception as error:
@@ -245,18 +233,17 @@ class ShadowRecorder(Recorder):
             self._doubt(visit)
         return self._hold(visit, result.mismatches)
 
-    def _compare(self, pair: _Pair, call: Call) -> Comparison:
+    def _compare(self, pair: _Shadowed, call: Call) -> Comparison:
+        twin = pair.twin
+        sides = twin.eager.forward, twin.compiled
         if self.plan.own_draws:
-            return compare_draws(call, pair.eager.forward, pair.compiled)
-        # The backward graph is compiled when it first runs, and may draw too.
-        with settings.comparable_randomness() if pair.is_random else contextlib.nullcontext():
-            result = compare(call, pair.eager.forward, pair.compiled, not pair.suspected, pair.explained)
+            return compare_draws(call, *sides)
+        with self._drawing_alike(twin):  # The backward graph is compiled when it first runs, and may draw too.
+            result = twin.compare(call, *sides, not pair.suspected)
             if result.mismatches and any(given is not None for given in call.cotangents.values()):
                 # A loss such as a plain sum can make a gradient cancel to zero, which no rounding of results moves.
                 anew = replace(call, cotangents=dict.fromkeys(call.cotangents))
-                lasting = {
-                    (m.template, m.operands) for m in compare(anew, pair.eager.forward, pair.compiled).mismatches
-                }
+                lasting = {(m.template, m.operands) for m in compare(anew, *sides).mismatches}
                 result.mismatches = [m for m in result.mismatches if (m.template, m.operands) in lasting]
             return result
 

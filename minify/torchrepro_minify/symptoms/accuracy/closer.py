@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from torchrepro_minify.candidates.graph.bench import Bench
-from torchrepro_minify.candidates.graph.derandomise import derandomised, draws
+from torchrepro_minify.candidates.graph.derandomise import derandomised
 from torchrepro_minify.candidates.graph.edits import pruned
 from torchrepro_minify.candidates.graph.program import Program, Step, program_from
 from torchrepro_minify.candidates.graph.render import named_in
@@ -110,7 +110,7 @@ def looks_at_draws(runs: Runs) -> Iterator[Look]:
     for record in process.all(Kept) if runs.draws_random_numbers else ():
         setup = Setup.at(process, call := calls.get(record.graph, 1))
         program = _last_call_of(record.program, setup, False)
-        if setup.frontend == "compile" and (kinds := {step.op for step in program.steps if draws(step)} - seen):
+        if setup.frontend == "compile" and (kinds := {step.op for step in program.steps if step.draws} - seen):
             seen |= kinds
             runs.observer.progress.log("Comparing the compiler's random numbers with eager's.")
             yield _at_draws(program, call, _bench(runs, setup))

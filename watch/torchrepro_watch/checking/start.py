@@ -8,12 +8,12 @@ import sys
 import threading
 from typing import TYPE_CHECKING
 
-from ..internals import arming
-from ..launch.importing import after_import
-from .session import Session, say
+from torchrepro_minify.probe.internals import arming
+from torchrepro_minify.probe.launch.importing import after_import
+from torchrepro_watch.checking.session import Session, say
 
 if TYPE_CHECKING:
-    from .watcher import Watcher
+    from torchrepro_watch.checking.watcher import Watcher
 
 
 class Switch:
@@ -64,7 +64,7 @@ class Switch:
                 say(f"WARNING: the watch knows torch {known}, and this is {version}. It may miss faults here.")
                 session.leave_out(f"whatever torch {version} does otherwise than {known}")
             try:
-                from .watcher import Watcher
+                from torchrepro_watch.checking.watcher import Watcher
 
                 self._watcher = Watcher()
             except Exception as error:

@@ -11,29 +11,29 @@ from typing import Any
 
 import torch
 
-from ...wire.differences import Difference
-from ...wire.graphs import StoredGraph
-from ...wire.sightings import Sighting
-from ..errors import describe_error
-from ..internals import authors, graphs, running
-from ..numerics.compare import CompiledError, EagerError
-from ..numerics.streams import Declined
-from ..printing.tensors import Keeper
-from .coordinator import Coordinator, is_no_fault
-from .pace import Novelty
-from .packing import Outline, Parcel, digest
-from .room import NoRoom
-from .scanning import Range, Scan, has_nan
-from .session import Session
-from .tape import NotOnTheTape
-from .twin import Twin, Visit
+from torchrepro_minify.probe.errors import describe_error
+from torchrepro_minify.probe.internals import authors, graphs, running
+from torchrepro_minify.probe.numerics.compare import CompiledError, EagerError
+from torchrepro_minify.probe.numerics.streams import Declined
+from torchrepro_minify.probe.printing.tensors import Keeper
+from torchrepro_minify.wire.differences import Difference
+from torchrepro_minify.wire.graphs import StoredGraph
+from torchrepro_minify.wire.sightings import Sighting
+from torchrepro_watch.capturing.packing import Outline, Parcel, digest
+from torchrepro_watch.checking.coordinator import Coordinator, is_no_fault
+from torchrepro_watch.checking.graph import Visit, WatchedGraph
+from torchrepro_watch.checking.pace import Novelty
+from torchrepro_watch.checking.room import NoRoom
+from torchrepro_watch.checking.scanning import Range, Scan, has_nan
+from torchrepro_watch.checking.session import Session
+from torchrepro_watch.checking.tape import NotOnTheTape
 
 _INNOCENT = 3
 """After this many non-finite results that eager gives too, as a mask does, the next ones wait for a sample."""
 
 
 class Runner:
-    def __init__(self, coordinator: Coordinator, twin: Twin, slot: int) -> None:
+    def __init__(self, coordinator: Coordinator, twin: WatchedGraph, slot: int) -> None:
         self._coordinator, self.twin, self._slot = coordinator, twin, slot
         self._novelty = Novelty()
         self._runs = self._last_due = 0

@@ -17,7 +17,7 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from . import shelf
+from torchrepro_watch.capturing import shelf
 
 STATUS, DUMP = "status", "dump"
 IDLE = "idle"

@@ -14,14 +14,15 @@ from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
-from ..internals import arming
-from . import shelf, signals
-from .flight import Flight
-from .pace import Pace
+from torchrepro_minify.probe.internals import arming
+from torchrepro_watch.capturing import shelf
+from torchrepro_watch.capturing.flight import Flight
+from torchrepro_watch.checking import signals
+from torchrepro_watch.checking.pace import Pace
 
 if TYPE_CHECKING:
-    from ..printing.tensors import Keeper
-    from .packing import Parcel
+    from torchrepro_minify.probe.printing.tensors import Keeper
+    from torchrepro_watch.capturing.packing import Parcel
 
 _MAX_CAPTURES = 10
 """Of one process. A fault that shows in every graph must not fill the disk."""
@@ -120,8 +121,8 @@ class Session:
 
     def capture(self, name: str, pack: "Callable[[Keeper], Parcel]") -> Path | None:
         """Once for each name."""
-        from ..printing.tensors import Keeper
-        from .packing import MAX_VALUE_BYTES, Outline
+        from torchrepro_minify.probe.printing.tensors import Keeper
+        from torchrepro_watch.capturing.packing import MAX_VALUE_BYTES, Outline
 
         if name in self.captures:
             return self.captures[name]

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from ..internals import graphs
-from ..numerics.streams import Declined
+from torchrepro_minify.probe.internals import graphs
+from torchrepro_minify.probe.numerics.streams import Declined
 
 _SPARE = 0.8
 """Of what is free, the share that a check may take."""

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from . import sentinel
+from torchrepro_watch.capturing import sentinel
 
 _WIDTH = 64
 _IDLE = sentinel.IDLE.ljust(_WIDTH).encode()

@@ -9,21 +9,21 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from ...wire.sightings import Sighting
-from ..errors import caller_stack, describe_error
-from ..internals import authors, failures, hooks, running
-from ..internals.hooks import Function
-from ..numerics.streams import Declined, PrivateStreams
-from ..printing.capture import Capture
-from ..printing.tensors import Keeper
-from ..recording.recorder import function_name
-from . import signals
-from .calls import Entry, Lifter
-from .coordinator import CLAIMED, Coordinator, is_no_fault
-from .packing import Parcel, digest, setup_now
-from .runner import Runner
-from .session import Session, say
-from .twin import Twin, Visit
+from torchrepro_minify.probe.errors import caller_stack, describe_error
+from torchrepro_minify.probe.internals import authors, failures, hooks, running
+from torchrepro_minify.probe.internals.hooks import Function
+from torchrepro_minify.probe.numerics.streams import Declined, PrivateStreams
+from torchrepro_minify.probe.printing.capture import Capture
+from torchrepro_minify.probe.printing.tensors import Keeper
+from torchrepro_minify.probe.recording.recorder import function_name
+from torchrepro_minify.wire.sightings import Sighting
+from torchrepro_watch.capturing.packing import Parcel, digest, setup_now
+from torchrepro_watch.checking import signals
+from torchrepro_watch.checking.calls import Entry, Lifter
+from torchrepro_watch.checking.coordinator import CLAIMED, Coordinator, is_no_fault
+from torchrepro_watch.checking.graph import Visit, WatchedGraph
+from torchrepro_watch.checking.runner import Runner
+from torchrepro_watch.checking.session import Session, say
 
 _STORM = 8
 """Compilations of one function. It is torch's own default limit."""
@@ -225,7 +225,9 @@ class Watcher:
                 frame.captures = frame.captures[-3:] if frame.guard else []
                 capture = Capture(module, scope, list(frame.captures), flattens=not authors.foreign_code(module))
                 name = function_name(entry.function) if entry else code.co_name
-                runner = Runner(self.coordinator, Twin(name, module, inputs, arguments, capture), next(self._slots))
+                runner = Runner(
+                    self.coordinator, WatchedGraph(name, module, inputs, arguments, capture), next(self._slots)
+                )
                 runner.announce(session, inputs, "compile")
         try:
             compiled = proceed()

@@ -10,13 +10,13 @@ from typing import Any
 
 import torch
 
-from ...wire.graphs import StoredGraph
-from ..internals import authors, collectives, dispatch, graphs, outside, shards
-from ..internals.hooks import Function
-from ..numerics.streams import Declined
-from ..printing.capture import Capture
-from ..printing.tensors import Keeper
-from .tape import Tape
+from torchrepro_minify.probe.internals import authors, collectives, dispatch, graphs, outside, shards
+from torchrepro_minify.probe.internals.hooks import Function
+from torchrepro_minify.probe.numerics.streams import Declined
+from torchrepro_minify.probe.printing.capture import Capture
+from torchrepro_minify.probe.printing.tensors import Keeper
+from torchrepro_minify.wire.graphs import StoredGraph
+from torchrepro_watch.checking.tape import Tape
 
 
 def _tracked_like(value: Any, example: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ..internals import running, shards
+from torchrepro_minify.probe.internals import running, shards
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _FLOATS = frozenset({torch.float32, torch.float64, torch.bfloat16, torch.float16})

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ...wire.records import Lift, LiftedCall
-from ..internals.hooks import Function
-from ..lifting.copier import Copier
-from ..lifting.foresight import foreseen
-from ..lifting.literals import NoLiteralError
-from ..printing.capture import ambient_contexts
+from torchrepro_minify.probe.internals.hooks import Function
+from torchrepro_minify.probe.lifting.copier import Copier
+from torchrepro_minify.probe.lifting.foresight import foreseen
+from torchrepro_minify.probe.lifting.literals import NoLiteralError
+from torchrepro_minify.probe.printing.capture import ambient_contexts
+from torchrepro_minify.wire.records import Lift, LiftedCall
 
 _CALLS_A_MODULE = ("forward", "__call__", "_call_impl", "_wrapped_call_impl", "inner")
 

@@ -11,11 +11,11 @@ from typing import Any
 
 import torch
 
-from ...wire.graphs import StoredGraph, StoredValue
-from ...wire.sightings import Sighting
-from ..internals import settings
-from ..lifting.arguments import compile_arguments
-from ..printing.tensors import Keeper, layout, spread
+from torchrepro_minify.probe.internals import settings
+from torchrepro_minify.probe.lifting.arguments import compile_arguments
+from torchrepro_minify.probe.printing.tensors import Keeper, layout, spread
+from torchrepro_minify.wire.graphs import StoredGraph, StoredValue
+from torchrepro_minify.wire.sightings import Sighting
 
 MAX_VALUE_BYTES = 64 * 2**20
 _LIBRARIES = ("site-packages", "dist-packages")

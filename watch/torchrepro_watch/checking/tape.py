@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ..internals import dispatch, graphs
-from ..numerics.streams import Declined
+from torchrepro_minify.probe.internals import dispatch, graphs
+from torchrepro_minify.probe.numerics.streams import Declined
 
 _ALIKE = 0.05
 """Calls whose inputs are nearer than this share of their size cannot be told apart by them."""

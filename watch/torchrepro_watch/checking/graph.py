@@ -1,4 +1,4 @@
-"""One compiled graph with its eager twin: what can be run again, on which copies, and what it then shows."""
+"""One watched graph: whether it can be run again without a trace, on which of its inputs, and what it then shows."""
 
 import contextlib
 import sys
@@ -6,28 +6,27 @@ import weakref
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, cast
+from typing import Any
 
 import torch
 
-from ...wire.differences import Difference
-from ...wire.graphs import StoredGraph
-from ..internals import collectives, devices, graphs, outside, running, shards
-from ..internals.effects import effects_of
-from ..internals.hooks import Function
-from ..numerics.alike import Alike
-from ..numerics.clones import clone_arguments
-from ..numerics.compare import NO_DUTY, CompiledError, EagerError, Explained, Mismatch, compare, owed_error
-from ..numerics.sides import Call, random_state
-from ..numerics.streams import Declined, PrivateStreams, Streams
-from ..printing.capture import Capture, ambient_contexts
-from ..printing.tensors import Keeper
-from . import signals
-from .apart import Apart
-from .packing import digest, setup_now
-from .room import Need
+from torchrepro_minify.probe.internals import collectives, devices, graphs, outside, running, shards
+from torchrepro_minify.probe.internals.hooks import Function
+from torchrepro_minify.probe.numerics.alike import Alike
+from torchrepro_minify.probe.numerics.compare import CompiledError, EagerError, Mismatch
+from torchrepro_minify.probe.numerics.sides import Call, random_state
+from torchrepro_minify.probe.numerics.streams import Declined, PrivateStreams, Streams
+from torchrepro_minify.probe.numerics.twin import Twin, is_no_duty
+from torchrepro_minify.probe.printing.capture import Capture
+from torchrepro_minify.probe.printing.tensors import Keeper
+from torchrepro_minify.wire.differences import Difference
+from torchrepro_minify.wire.graphs import StoredGraph
+from torchrepro_watch.capturing.packing import digest, setup_now
+from torchrepro_watch.checking import signals
+from torchrepro_watch.checking.apart import Apart
+from torchrepro_watch.checking.room import Need
 
-_SHARED_FROM = 2**14
+_LENT_FROM = 2**14
 """Bytes from which an input that the graph is proven not to write to is lent to a check, and not copied."""
 _ALWAYS_COPIED = 32 * 2**20
 """Bytes of inputs that are worth copying before every run, in case it turns out to need a check."""
@@ -42,7 +41,7 @@ _NOT_PLAIN = "takes more than numbers and tensors of strided memory"
 class Visit:
     """One run of a graph, with its inputs as they were before it. None of them holds on to an autograd graph."""
 
-    twin: "Twin"
+    twin: "WatchedGraph"
     call: int
     arguments: list[Any]
     state: list[Any] | None
@@ -81,13 +80,13 @@ def _giving_way(function: Function) -> Function:
     return run
 
 
-class Twin:
+class WatchedGraph(Twin):
     def __init__(
         self, function: str, module: Any, inputs: list[Any], arguments: dict[str, Any], capture: Capture
     ) -> None:
-        """Made before the compiler has had the graph, which it rewrites."""
+        self._opened = outside.opened(module) if running.calls_through_the_dispatcher(arguments) else None
+        super().__init__(module, inputs, arguments, _LENT_FROM, self._opened)
         self.function, self.capture, self.setup = function, capture, setup_now(arguments)
-        self.compiled: Function = module.forward
         nodes = graphs.input_nodes(module)
         calls = [
             node for node in module.graph.nodes if node.op.startswith("call") and torch.is_tensor(graphs.example(node))
@@ -96,34 +95,26 @@ class Twin:
             sorted({(str(getattr(n.target, "__name__", n.target)), *graphs.node_stack(n)[-1:]) for n in calls})
         )
         self.stack = graphs.node_stack(calls[-1]) if calls else []
-        self.is_random = graphs.draws_random_numbers(module)
-        self._opened = outside.opened(module) if running.calls_through_the_dispatcher(arguments) else None
-        self._effects = effects = effects_of(module, self._opened)
         self._need = Need(module)
         self.is_taped = bool(self._opened and self._opened.nodes)
         """A check needs what its custom ops gave in the real run."""
-        self.can_draw_alike = self.is_random and not effects.draws_in_a_body
+        self.can_draw_alike = self.is_random and not self.effects.draws_in_a_body
         """Eager is given the compiled code's random numbers, until a check finds that they are others."""
         self._is_inductor = arguments.get("backend", "inductor") == "inductor" and not running.leaves_draws_to_eager(
             arguments
         )
-        self.is_foreign = bool(effects.foreign) or self.is_taped
-        self._passed, self._written = len(inputs), effects.at_risk
-        is_replayed = running.uses_cuda_graphs(arguments) and any(getattr(v, "is_cuda", False) for v in inputs)
+        self.is_foreign = bool(self.effects.foreign) or self.is_taped
+        self._written = self.effects.at_risk
         self.runs_once = (
             "runs as a CUDA graph"
-            if is_replayed
-            else "may write to tensors that it holds" * any(position >= self._passed for position in self._written)
+            if self.is_replayed
+            else "may write to tensors that it holds" * any(position >= self.passed for position in self._written)
         )
         """Why the compiled code cannot be given copies, so that its real run has to stand in for a second one."""
         through = self._opened and self._opened.differentiated
         self.why_no_gradients = self.runs_once or (f"pass through `{through}`" if through else "")
-        self._module = None if self._opened else graphs.detached_twin(module)
-        self._held = [graphs.attribute(module, node) for node in graphs.attribute_nodes(module)]
         values = (value for node in module.graph.nodes for value in graphs.leaves(graphs.example(node)))
         self._devices = {value.device for value in values if isinstance(value, torch.Tensor)}
-        self._contexts = ambient_contexts()
-        self._explained: Explained = {}
         self._symbols = [
             i for i, node in enumerate(nodes) if isinstance(graphs.example(node), torch.SymInt | torch.SymFloat)
         ]
@@ -136,11 +127,11 @@ class Twin:
         """Why it cannot be run a second time."""
         if collectives.talks_to_other_ranks(module) and not self._opened:
             self.obstacle = "exchanges data with other ranks"
-        elif self._opened and (is_replayed or self._opened.has_spread_draws):
-            self.obstacle = "reaches outside itself from a CUDA graph" if is_replayed else "draws across ranks"
+        elif self._opened and (self.is_replayed or self._opened.has_spread_draws):
+            self.obstacle = "reaches outside itself from a CUDA graph" if self.is_replayed else "draws across ranks"
 
     def _given(self, args: Sequence[Any]) -> list[Any]:
-        given = [*args, *self._held]
+        given = [*args, *self.held]
         return list(map(shards.local, given)) if self._opened and self._opened.is_spread else given
 
     def meet(self, args: Sequence[Any]) -> None:
@@ -148,7 +139,7 @@ class Twin:
         given = self._given(args)
         if not all(map(_is_plain, given)):
             self.obstacle = self.obstacle or _NOT_PLAIN
-        if foreign := self._effects.foreign:
+        if foreign := self.effects.foreign:
             self.obstacle = self.obstacle or f"runs `{foreign}`, which is not torch's own and so must not run twice"
         if not self.obstacle:
             self._measure(given)
@@ -171,8 +162,8 @@ class Twin:
 
     def written_among(self, args: Sequence[Any]) -> list[Any]:
         """What an optimiser's graph makes is in these. Running statistics that went wrong show in the outputs too."""
-        given = [*args, *self._held] if self._effects.written else ()
-        return [given[position] for position in self._effects.written if given[position].dim()]
+        given = [*args, *self.held] if self.effects.written else ()
+        return [given[position] for position in self.effects.written if given[position].dim()]
 
     def visit(self, args: Sequence[Any], call: int, is_due: bool) -> Visit | None:
         """None where its inputs cannot be kept."""
@@ -181,9 +172,9 @@ class Twin:
             self._measure(self._given(args))
         if self.obstacle or (not is_due and (self.is_taped or self._copied_bytes > _ALWAYS_COPIED)):
             return None
-        kept, apart = self._given(args), Apart(self._opened, [*args, *self._held]) if self._opened else None
+        kept, apart = self._given(args), Apart(self._opened, [*args, *self.held]) if self._opened else None
         if not self._copies_alone:
-            kept = clone_arguments(kept, self._written, _SHARED_FROM)
+            kept = self.copies(kept)
         for position in self._written if self._copies_alone else ():
             value = kept[position]
             kept[position] = value.detach().clone().requires_grad_() if value.requires_grad else value.clone()
@@ -215,7 +206,7 @@ class Twin:
         shared = Streams()
         if len(sys._current_frames()) == 1 and self._devices <= {one.device for one in shared.generators}:
             return shared
-        return PrivateStreams(self._effects.draws, self._effects.draws_in_a_body)
+        return PrivateStreams(self.effects.draws, self.effects.draws_in_a_body)
 
     @contextlib.contextmanager
     def _call(self, visit: Visit) -> Iterator[Call]:
@@ -224,19 +215,11 @@ class Twin:
         cotangents = dict.fromkeys(() if self.why_no_gradients else visit.differentiated)
         state, streams = visit.state or random_state(), self._streams()
         alone = visit.apart.alone() if visit.apart else contextlib.nullcontext()
-        with devices.memory_given_back(), running.apart_from_the_script(self._contexts), alone:
-            yield Call(
-                visit.arguments,
-                self._written,
-                self._passed,
-                cotangents,
-                state,
-                shared_from=_SHARED_FROM,
-                streams=streams,
-            )
+        with devices.memory_given_back(), running.apart_from_the_script(self.contexts), alone:
+            yield self.call(visit.arguments, cotangents=cotangents, state=state, streams=streams)
 
     def _eager_side(self, visit: Visit) -> Function:
-        function = visit.apart.eager if visit.apart else cast(Any, self._module).forward
+        function = visit.apart.eager if visit.apart else self.eager.forward
 
         def run(*copies: Any) -> Any:
             """A variation in float64 needs more room than the first run did."""
@@ -254,7 +237,7 @@ class Twin:
         if not visit.is_intact:
             return None
         if visit.apart:
-            with running.apart_from_the_script(self._contexts), contextlib.suppress(Declined):
+            with running.apart_from_the_script(self.contexts), contextlib.suppress(Declined):
                 return visit.apart.described(visit.arguments, keeper, [])
             return None
         return self.capture.describe(visit.arguments, keeper)
@@ -268,7 +251,7 @@ class Twin:
                 for position in self._written:
                     copies[position].data = given[position].detach().clone()
                 return graphs.map_leaves(shards.local, real[1])
-            return compiled(*copies[: self._passed])
+            return compiled(*copies[: self.passed])
 
         return _giving_way(run)
 
@@ -276,17 +259,17 @@ class Twin:
         """Those that other random numbers do not explain."""
         if self.can_draw_alike:
             (alike := Alike(eager, call, self._is_inductor)).count_seeds()
-            found = compare(call, alike, compiled, explained=self._explained).mismatches
+            found = self.compare(call, alike, compiled).mismatches
             if not any(item.difference.may_be_random for item in found) or alike.is_so(compiled):
                 return found
             self.can_draw_alike = False
-        found = compare(call, eager, compiled, draws_alike=False, explained=self._explained).mismatches
+        found = self.compare(call, eager, compiled, draws_alike=False).mismatches
         return [item for item in found if not item.difference.may_be_random]
 
     def _unraised(self, call: Call, error: EagerError) -> Difference | None:
         """Eager may refuse a copy that it is to write to, or a value that stands in for another rank's."""
-        is_exact = self._module and not self._written and not self.is_random
-        return owed_error(call, self._module, cast(Exception, error.__cause__)) if is_exact else None
+        is_exact = not (self._opened or self._written or self.is_random)
+        return self.owed_error(call, error.cause) if is_exact else None
 
     def difference(self, visit: Visit, real: tuple[Sequence[Any], Any] | None = None) -> Difference | None:
         """`real` are the arguments and outputs of the run that has just ended, for a graph that `runs_once`."""
@@ -304,9 +287,9 @@ class Twin:
                 if unraised := self._unraised(replace(call, cotangents={}), error):
                     visit.unraised = replace(unraised, call=visit.call)
                     return visit.unraised if visit.has_returned else None
-                if visit.differentiated or isinstance(error.__cause__, NO_DUTY):
+                if visit.differentiated or is_no_duty(error.cause):
                     raise
-                raise CompiledError from error
+                raise CompiledError(error.cause) from error
         differences = (replace(item.difference, may_be_random=False) for item in mismatches)
         # Another thread may draw at any time, and a compiler may drop a draw that nothing uses.
         telling = (

@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from ...wire.sightings import Sighting
-from ..internals import failures, running
-from ..printing.tensors import Keeper
-from . import signals
-from .calls import Entry
-from .packing import Parcel, digest
-from .scanning import Scan
-from .session import Session
-from .twin import Twin
+from torchrepro_minify.probe.internals import failures, running
+from torchrepro_minify.probe.printing.tensors import Keeper
+from torchrepro_minify.wire.sightings import Sighting
+from torchrepro_watch.capturing.packing import Parcel, digest
+from torchrepro_watch.checking import signals
+from torchrepro_watch.checking.calls import Entry
+from torchrepro_watch.checking.graph import WatchedGraph
+from torchrepro_watch.checking.scanning import Scan
+from torchrepro_watch.checking.session import Session
 
 CLAIMED = "torchrepro_saw_it"
 """Marks an exception that a graph has answered for, on its way up."""
@@ -39,7 +39,7 @@ class Coordinator:
         self.session: Session | None = None
         self.call = 0
         self.own = _Own()
-        self.recent: dict[Twin, Any] = {}
+        self.recent: dict[WatchedGraph, Any] = {}
         """The graphs that ran last, the latest last, each with its runner."""
         self.in_backward: Callable[[Exception], None] | None = None
         """Answers for an error of the backward graph that is running."""
@@ -74,7 +74,7 @@ class Coordinator:
         if flight := session.flight:
             flight.rest()
 
-    def note_run(self, twin: Twin, runner: Any) -> None:
+    def note_run(self, twin: WatchedGraph, runner: Any) -> None:
         self.recent.pop(twin, None)
         self.recent[twin] = runner
         if len(self.recent) > _RECENT:
