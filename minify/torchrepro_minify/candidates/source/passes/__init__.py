@@ -8,6 +8,7 @@ OPENING: tuple[Pass, ...] = (
     statements.roll_repeats,
     cuts.drop_unexecuted,
     cuts.slice_back,
+    statements.halve_long_blocks,
     statements.shorten_loops,
     expressions.shorten_long_loops,
     expressions.replace_own_calls,

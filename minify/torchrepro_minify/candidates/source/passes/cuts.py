@@ -1,17 +1,19 @@
 """The large cuts, each one probe for the whole file: what never ran, and what no compiled call depends on."""
 
 import ast
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 from torchrepro_minify.candidates.source.passes.work import Work
-from torchrepro_minify.candidates.source.trees import blocks, defined_by, numbered, own_blocks, replace_node
+from torchrepro_minify.candidates.source.trees import blocks, defined_by, numbered, own_blocks
 from torchrepro_minify.candidates.text import bound_names, used_names
 
 Counts = dict[int, int]
 """How often each statement ran, by its `id`."""
 _DEFINITIONS = (ast.FunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom, ast.Global, ast.Nonlocal)
+_ALWAYS_KEPT = (ast.Return, ast.Global, ast.Nonlocal)
 
 
 def _drop_unexecuted(tree: ast.Module, counts: Counts, in_uncalled: bool) -> None:
@@ -98,30 +100,41 @@ def _steps(owner: ast.AST, around: tuple[ast.stmt, ...] = ()) -> Iterator[tuple[
             yield from _steps(statement, (*around, statement))
 
 
+def _read_by(statement: ast.stmt, around: tuple[ast.stmt, ...]) -> set[str]:
+    is_whole = isinstance(statement, _DEFINITIONS) or not own_blocks(statement)
+    read = [*([statement] if is_whole else _header(statement)), *(p for s in around for p in _header(s))]
+    own = bound_names(statement) if isinstance(statement, _DEFINITIONS) else set()
+    declared = (node.names for node in ast.walk(statement) if isinstance(node, ast.Global | ast.Nonlocal))
+    return set().union(*(used_names(part) - own for part in read), *declared)
+
+
+def _made_by(statement: ast.stmt) -> set[str]:
+    if isinstance(statement, _DEFINITIONS):
+        return defined_by(statement)
+    return set() if own_blocks(statement) else _changed_by(statement)
+
+
 def _slice(scope: ast.AST, roots: set[int]) -> None:
-    """Keep the roots, the definitions, and whatever leads to a variable that one of those reads."""
+    """Keep the roots, the decorated definitions, and whatever leads to a variable that one of those reads."""
     steps = list(_steps(scope))
-    needed: set[str] = set()
+    makers = defaultdict(list)
+    for step in steps:
+        for name in _made_by(step[0]):
+            makers[name].append(step)
+    waiting = [
+        (statement, around)
+        for statement, around in steps
+        if id(statement) in roots or isinstance(statement, _ALWAYS_KEPT) or getattr(statement, "decorator_list", ())
+    ]
     kept: set[int] = set()
-
-    def is_wanted(statement: ast.stmt) -> bool:
-        if id(statement) in roots or isinstance(statement, ast.Return | ast.Global | ast.Nonlocal):
-            return True
-        if isinstance(statement, _DEFINITIONS):
-            return bool(defined_by(statement) & needed) or bool(getattr(statement, "decorator_list", ()))
-        return not own_blocks(statement) and bool(_changed_by(statement) & needed)
-
-    while new := [(s, around) for s, around in steps if id(s) not in kept and is_wanted(s)]:
-        for statement, around in new:
+    while waiting:
+        statement, around = waiting.pop()
+        if id(statement) not in kept:
             kept.update(map(id, (statement, *around)))
-            is_whole = isinstance(statement, _DEFINITIONS) or not own_blocks(statement)
-            read = [*([statement] if is_whole else _header(statement)), *(p for s in around for p in _header(s))]
-            own = bound_names(statement) if isinstance(statement, _DEFINITIONS) else set()
-            declared = (node.names for node in ast.walk(statement) if isinstance(node, ast.Global | ast.Nonlocal))
-            needed.update(*(used_names(part) - own for part in read), *declared)
-    for statement, around in steps:
-        if id(statement) not in kept and (not around or id(around[-1]) in kept):
-            replace_node(around[-1] if around else scope, statement, [])
+            waiting += [step for name in _read_by(statement, around) for step in makers.pop(name, ())]
+    for owner in (scope, *(s for s, _ in steps if id(s) in kept and not isinstance(s, _DEFINITIONS))):
+        for name in own_blocks(owner):
+            setattr(owner, name, [statement for statement in getattr(owner, name) if id(statement) in kept])
 
 
 def slice_back(work: Work) -> None:

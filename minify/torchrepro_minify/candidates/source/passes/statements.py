@@ -9,13 +9,17 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from torchrepro_minify.candidates.source.passes.work import Work, nodes_of
+from torchrepro_minify.candidates.source.passes.work import Propose, Work, nodes_of
 from torchrepro_minify.candidates.source.script import Change, Script
 from torchrepro_minify.candidates.source.trace import Trace
 from torchrepro_minify.candidates.source.trees import own_blocks, replace_node
 from torchrepro_minify.candidates.text import bound_names, used_names
 
 _SMALL_BLOCK = 4
+_LONG_BLOCK = 40
+_LARGE_PARTS = 18
+"""Down to its eighths."""
+_EVERY_END = 8
 
 
 def _mends(script: Script, position: int, field: str, part: slice, trace: Trace) -> list[ast.stmt]:
@@ -46,6 +50,14 @@ def _return_early(tree: ast.Module, function: ast.FunctionDef, count: int) -> bo
     return True
 
 
+def _early_ends(length: int) -> Iterator[int]:
+    """Each of a short function's. Those of a long one grow in proportion, so that there are few."""
+    count = 1
+    while count < length - 1:
+        yield count
+        count += 1 + count // _EVERY_END
+
+
 def _parts(length: int) -> Iterator[slice]:
     """A falling schedule of chunks, each size from the end backwards: later statements depend on earlier ones."""
     size = length
@@ -54,26 +66,47 @@ def _parts(length: int) -> Iterator[slice]:
         size = size // 2 if size > _SMALL_BLOCK else int(size > 1)
 
 
-def delete_statements(work: Work) -> None:
-    def mends(script: Script, position: int, field: str, part: slice) -> list[ast.stmt]:
+def _deletions(work: Work, script: Script, position: int, field: str, part: slice) -> Iterator[Change]:
+    def mends() -> list[ast.stmt]:
         return _mends(script, position, field, part, work.trace(script))
 
-    def propose(script: Script, position: int, node: ast.AST) -> Iterator[Change]:
-        for field in own_blocks(node):
-            block = getattr(node, field)
-            if isinstance(node, ast.FunctionDef):
-                yield from (partial(_return_early, count=count) for count in range(1, len(block) - 1))
-            for part in _parts(len(block)):
-                if not all(isinstance(s, ast.Import | ast.ImportFrom | ast.Pass) for s in block[part]):
-                    yield partial(_delete, field=field, part=part, mends=None)
-                if any(isinstance(s, ast.Assign | ast.AugAssign | ast.For | ast.With | ast.If) for s in block[part]):
-                    yield partial(_delete, field=field, part=part, mends=partial(mends, script, position, field, part))
+    deleted = getattr(nodes_of(script)[position], field)[part]
+    if not all(isinstance(s, ast.Import | ast.ImportFrom | ast.Pass) for s in deleted):
+        yield partial(_delete, field=field, part=part, mends=None)
+    if any(isinstance(s, ast.Assign | ast.AugAssign | ast.For | ast.With | ast.If) for s in deleted):
+        yield partial(_delete, field=field, part=part, mends=mends)
 
-    # A function's body is cut last, and what only it needed is cheaper to delete than for other passes to nibble at.
+
+def _until_nothing_goes(work: Work, propose: Propose) -> None:
+    """A function's body is cut last, and what only it needed is cheaper to delete than for other passes to nibble at."""
     before = None
     while work.search.best != before:
         before = work.search.best
         work.sweep(propose, is_local=True)
+
+
+def halve_long_blocks(work: Work) -> None:
+    """Before any pass that goes line by line: each of its tries runs the whole script, so it pays the length twice."""
+
+    def propose(script: Script, position: int, node: ast.AST) -> Iterator[Change]:
+        for field in own_blocks(node):
+            if (length := len(getattr(node, field))) > _LONG_BLOCK:
+                for part in itertools.islice(_parts(length), _LARGE_PARTS):
+                    yield from _deletions(work, script, position, field, part)
+
+    _until_nothing_goes(work, propose)
+
+
+def delete_statements(work: Work) -> None:
+    def propose(script: Script, position: int, node: ast.AST) -> Iterator[Change]:
+        for field in own_blocks(node):
+            block = getattr(node, field)
+            if isinstance(node, ast.FunctionDef):
+                yield from (partial(_return_early, count=count) for count in _early_ends(len(block)))
+            for part in _parts(len(block)):
+                yield from _deletions(work, script, position, field, part)
+
+    _until_nothing_goes(work, propose)
 
 
 def _unwrap(tree: ast.Module, node: Any, field: str) -> bool:
