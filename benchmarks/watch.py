@@ -13,6 +13,8 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -75,6 +77,33 @@ def cost(seconds: float) -> None:
         )
 
 
+def between() -> None:
+    """What was compiled before the watch began is not watched, so both sides run in one process."""
+    import torch
+
+    import torchrepro_watch
+
+    def calls() -> dict[str, Callable[[], object]]:
+        x, layers = torch.ones(4, 8), torch.nn.Sequential(*(torch.nn.Linear(8, 8) for _ in range(8)))
+        one, many = (torch.compile(eval("lambda x: f(x).square().sum()", {"f": f})) for f in (torch.sin, layers))
+        made = {
+            "one input": lambda: one(x),
+            "16 weights": torch.no_grad()(lambda: many(x)),
+            "16 weights, with the backward pass": lambda: many(x).backward(),
+        }
+        for call in made.values():
+            call()
+        return made
+
+    torch.set_num_threads(1)
+    plain = calls()
+    with tempfile.TemporaryDirectory() as out, torchrepro_watch.watch(out, overhead=0):
+        for name, watched in calls().items():
+            rounds = [[timeit.timeit(side, number=50) / 50 for side in (plain[name], watched)] for _ in range(60)]
+            before, after = (1e6 * min(side) for side in zip(*rounds, strict=True))
+            print(f"{name}: {before:.0f} µs a call, and {after - before:.0f} µs more when watched")
+
+
 def healthy(steps: int, overhead: float) -> None:
     import torch
 
@@ -108,7 +137,7 @@ def late(more: list[Path]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=("cost", "healthy", "late"))
+    parser.add_argument("part", choices=("cost", "between", "healthy", "late"))
     parser.add_argument("scripts", nargs="*", type=Path, help="late: in place of those in benchmarks/watched")
     parser.add_argument("--seconds", type=float, default=60, help="cost: of steps, on each side")
     parser.add_argument("--steps", type=int, default=5000, help="healthy: of each training")
@@ -116,6 +145,8 @@ def main() -> None:
     given = parser.parse_args()
     if given.part == "cost":
         cost(given.seconds)
+    elif given.part == "between":
+        between()
     elif given.part == "healthy":
         healthy(given.steps, given.overhead)
     else:

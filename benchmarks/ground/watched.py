@@ -11,6 +11,7 @@ import json
 import os
 import runpy
 import sys
+import time
 from collections import Counter
 from pathlib import Path
 from typing import Any, NoReturn
@@ -27,13 +28,13 @@ _SETTLED = 500
 
 
 class Run:
-    def __init__(self, mutant: Mutant | None, on: int, out: str | None) -> None:
+    def __init__(self, mutant: Mutant | None, on: int, out: str | None, overhead: float) -> None:
         self._mutant, self._on = mutant, on
         self._runs: Counter[int] = Counter()
         self._step = self._settled_bytes = 0
         self._real = torch._TorchCompileInductorWrapper.__call__
         torch._TorchCompileInductorWrapper.__call__ = lambda *args, **kwargs: self._compile(*args, **kwargs)
-        self._watch = torchrepro_watch.watch(out) if out else None
+        self._watch = torchrepro_watch.watch(out, overhead) if out else None
 
     def _compile(self, backend: Any, module: Any, inputs: list[Any], **kwargs: Any) -> Any:
         held = {id(value): value for value in (*module.parameters(), *module.buffers())}
@@ -65,7 +66,14 @@ class Run:
             self._settled_bytes = psutil.Process().memory_info().rss
 
     def end(self, model: Any = None) -> NoReturn:
-        state = [value.flatten().view(torch.uint8).numpy().tobytes() for value in model.parameters()] if model else []
+        state = (
+            [
+                getattr(value, "_local_tensor", value).flatten().view(torch.uint8).numpy().tobytes()
+                for value in model.parameters()
+            ]
+            if model
+            else []
+        )
         found = {
             "step": self._step,
             "captures": list(map(str, self._watch.captures)) if self._watch else [],
@@ -77,15 +85,36 @@ class Run:
         os._exit(0)
 
 
+def _shard_what_is_compiled() -> None:
+    """Each rank gets other data, since the recipe seeds before it compiles."""
+    from torch.distributed.fsdp import fully_shard
+
+    torch.distributed.init_process_group("gloo")
+    mesh, real = torch.distributed.device_mesh.init_device_mesh("cpu", (2,)), torch.compile
+
+    def compile_and_shard(model: Any, **arguments: Any) -> Any:
+        if not isinstance(model, torch.nn.Module):
+            return model
+        model.forward = real(model.forward, **arguments)
+        torch.manual_seed(torch.distributed.get_rank())
+        return fully_shard(model, mesh=mesh)
+
+    torch.compile = compile_and_shard
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recipe")
     parser.add_argument("--mutant", type=lambda text: Mutant(**json.loads(text)))
     parser.add_argument("--on", type=int, default=0)
     parser.add_argument("--captures", help="without it, the run is not watched")
+    parser.add_argument("--overhead", type=float, default=0.03)
     given, words = parser.parse_known_args()
+    time.perf_counter = time.process_time  # Other work on the machine must not buy the watch checks.
+    if "RANK" in os.environ:
+        _shard_what_is_compiled()
     torch._functorch.config.force_non_lazy_backward_lowering = True
-    run = Run(given.mutant, given.on, given.captures)
+    run = Run(given.mutant, given.on, given.captures, given.overhead)
     sys.argv, sys.path[0] = [given.recipe, *words], str(Path(given.recipe).parent)
     run.end(runpy.run_path(given.recipe, run_name="__main__")["model"].requires_grad_(False))
 

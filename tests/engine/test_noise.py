@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch.utils._pytree import tree_map_only
 
-from torchrepro_minify.probe.numerics.compare import compare
+from torchrepro_minify.probe.numerics.compare import Explained, compare
 from torchrepro_minify.probe.numerics.draws import compare_draws
 from torchrepro_minify.probe.numerics.perturb import Jitter
 from torchrepro_minify.probe.numerics.sides import Call
@@ -193,7 +193,7 @@ def test_under_autocast_a_gradient_that_is_a_few_percent_wrong_is_a_fault(seed, 
 
 
 def test_an_error_that_rounding_explained_once_needs_no_variation_again():
-    runs, explained = [], {}
+    runs, explained = [], Explained()
     function, make = INNOCENT["cancellation"]
     call = Call((make(),), (), 1)
     for _ in range(2):

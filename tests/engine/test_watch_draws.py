@@ -54,3 +54,16 @@ def test_eager_gets_inductors_own_numbers_and_a_wrong_value_under_them_is_captur
         snap(torch.randn(64, 64), torch.tensor(0.1))
     """)
     assert ("sound: 0" in output, len(engine.captures()), BLIND in output) == (True, 1, False), output
+
+
+@pytest.mark.usefixtures("compiler")
+def test_a_number_at_the_very_rate_of_a_16_bit_dropout_raises_no_alarm(engine, watched):
+    engine.interpreter.warm("inductor")
+    output = watched("""
+        @torch.compile
+        def sound(x):
+            return torch.nn.functional.dropout(x, 0.1), x * (torch.rand_like(x) < 0.3)
+
+        sound(torch.randn(256, 256).bfloat16())
+    """)
+    assert (engine.captures(), BLIND in output) == ([], False), output

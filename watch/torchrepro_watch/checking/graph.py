@@ -12,7 +12,7 @@ import torch
 
 from torchrepro_minify.probe.internals import collectives, devices, graphs, outside, running, shards
 from torchrepro_minify.probe.internals.hooks import Function
-from torchrepro_minify.probe.numerics.alike import Alike
+from torchrepro_minify.probe.numerics.alike import ROUNDINGS, Alike
 from torchrepro_minify.probe.numerics.compare import CompiledError, EagerError, Mismatch
 from torchrepro_minify.probe.numerics.sides import Call, random_state
 from torchrepro_minify.probe.numerics.streams import Declined, PrivateStreams, Streams
@@ -100,6 +100,7 @@ class WatchedGraph(Twin):
         """A check needs what its custom ops gave in the real run."""
         self.can_draw_alike = self.is_random and not self.effects.draws_in_a_body
         """Eager is given the compiled code's random numbers, until a check finds that they are others."""
+        self._rounding, self._seeds = ROUNDINGS[0], 0
         self._is_inductor = arguments.get("backend", "inductor") == "inductor" and not running.leaves_draws_to_eager(
             arguments
         )
@@ -255,12 +256,26 @@ class WatchedGraph(Twin):
 
         return _giving_way(run)
 
+    def _under_the_same_draws(self, call: Call, eager: Function, compiled: Function) -> list[Mismatch] | None:
+        """None if eager turns out not to get them."""
+        first = None
+        for rounding in dict.fromkeys([self._rounding, *ROUNDINGS]):
+            alike = Alike(eager, call, self._is_inductor, rounding)
+            self._seeds = alike.count_seeds(self._seeds)
+            if not (found := self.compare(call, alike, compiled).mismatches):
+                self._rounding = rounding
+                return []
+            first = first or (found, alike)
+            if not alike.has_met_16_bits:
+                break
+        assert first
+        found, alike = first
+        return found if not any(item.difference.may_be_random for item in found) or alike.is_so(compiled) else None
+
     def _mismatches(self, call: Call, eager: Function, compiled: Function) -> list[Mismatch]:
         """Those that other random numbers do not explain."""
         if self.can_draw_alike:
-            (alike := Alike(eager, call, self._is_inductor)).count_seeds()
-            found = self.compare(call, alike, compiled).mismatches
-            if not any(item.difference.may_be_random for item in found) or alike.is_so(compiled):
+            if (found := self._under_the_same_draws(call, eager, compiled)) is not None:
                 return found
             self.can_draw_alike = False
         found = self.compare(call, eager, compiled, draws_alike=False).mismatches

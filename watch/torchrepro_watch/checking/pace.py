@@ -7,6 +7,8 @@ from time import perf_counter
 _MAX_EXACT = 64
 _MOST_BORROWED = 2
 """Checks that jumps may take ahead of their time."""
+_ALWAYS_LENT = 1.0
+"""Seconds, where that is more. Compiling has cost the run many times as much."""
 _USED, _AT_LEAST = 0.45, 0.15
 """Of the allowed overhead: what the watch aims at in all, and what samples get even where routine takes the rest.
 
@@ -65,7 +67,8 @@ class Pace:
 
     def can_borrow(self) -> bool:
         """For a check that is wanted now. The next sample then comes that much later."""
-        self._has_borrowed = self._overhead >= 1 or (self._overhead > 0 and self._debt <= _MOST_BORROWED * self._last)
+        most = max(_MOST_BORROWED * self._last, _ALWAYS_LENT)
+        self._has_borrowed = self._overhead >= 1 or (self._overhead > 0 and self._debt <= most)
         return self._has_borrowed
 
     def is_due(self, graphs: int) -> bool:

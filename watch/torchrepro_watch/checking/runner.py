@@ -24,9 +24,10 @@ from torchrepro_watch.checking.coordinator import Coordinator, is_no_fault
 from torchrepro_watch.checking.graph import Visit, WatchedGraph
 from torchrepro_watch.checking.pace import Novelty
 from torchrepro_watch.checking.room import NoRoom
-from torchrepro_watch.checking.scanning import Range, Scan, has_nan
+from torchrepro_watch.checking.scanning import Scan, has_nan
 from torchrepro_watch.checking.session import Session
 from torchrepro_watch.checking.tape import NotOnTheTape
+from torchrepro_watch.checking.trends import Trend
 
 _INNOCENT = 3
 """After this many non-finite results that eager gives too, as a mask does, the next ones wait for a sample."""
@@ -40,7 +41,7 @@ class Runner:
         self._is_trained = self._is_wary = self._waits_for_gradients = False
         self._innocent: Counter[bool] = Counter()
         """By whether they were gradients."""
-        self._ranges = {False: Range(), True: Range()}
+        self._trends = {False: Trend(), True: Trend()}
         """Likewise."""
         self._fault, self._blow_up = (f"mismatch-{name}" for name in (twin.name, digest(twin.name)))
         """A graph that was captured for a finite error may go on to give NaN, which is captured too."""
@@ -223,7 +224,7 @@ class Runner:
     ) -> None:
         """What a scan has found, once it is ready."""
         if math.isfinite(sum(sizes := scan.sizes())):
-            if self._ranges[of_gradients].is_left_by(sizes) and self._fault not in session.captures:
+            if self._trends[of_gradients].is_broken_by(sizes) and self._fault not in session.captures:
                 self._after_a_jump(session, visit, real)
             return
         session.counts["not finite"] += 1

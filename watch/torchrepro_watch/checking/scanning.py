@@ -1,7 +1,6 @@
 """Takes the size of each tensor with one pass over it, and on a GPU without waiting. NaN and jumps show in that."""
 
 import math
-import operator
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,10 +10,6 @@ from torchrepro_minify.probe.internals import running, shards
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _FLOATS = frozenset({torch.float32, torch.float64, torch.bfloat16, torch.float16})
-_WINDOW = 32
-"""Runs that make the usual range of a size."""
-_JUMP = 1.5
-"""Times beyond that range."""
 
 
 def _can_be_read(value: Any) -> bool:
@@ -45,27 +40,6 @@ class Scan:
 
     def is_finite(self) -> bool:
         return math.isfinite(sum(self.sizes()))
-
-
-class Range:
-    """The sizes that a graph's outputs, or its gradients, have lately had."""
-
-    def __init__(self) -> None:
-        self._rows: list[list[float]] = []
-        self._lows: list[float] = []
-        self._highs: list[float] = []
-
-    def is_left_by(self, sizes: list[float]) -> bool:
-        """Once for each jump, since the range is then learnt anew."""
-        has_jumped = any(map(operator.lt, sizes, self._lows)) or any(map(operator.gt, sizes, self._highs))
-        if has_jumped:
-            self._rows, self._lows, self._highs = [], [], []
-        self._rows.append(sizes)
-        if len(self._rows) == _WINDOW:
-            self._lows = [low / _JUMP for low in map(min, *self._rows)]
-            self._highs = [high * _JUMP for high in map(max, *self._rows)]
-            self._rows = []
-        return has_jumped
 
 
 def has_nan(values: Iterable[Any]) -> bool:

@@ -3,7 +3,7 @@
 import contextlib
 import statistics
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -22,11 +22,23 @@ _FEWEST_MOVED = 30
 """Elements that a redraw must move for that share to be more than chance."""
 
 
+class Rounding(NamedTuple):
+    """What a kernel rounds to a 16-bit tensor's type, before it holds a random number against a rate."""
+
+    rate: bool
+    number: bool
+
+
+ROUNDINGS = (Rounding(True, False), Rounding(False, False), Rounding(True, True))
+"""They part in about one element of 10,000, too few for `is_so` to see, so a gap must stay under each."""
+
+
 class Alike:
     """For one check. Inductor draws a seed for each op, and other compilers draw as eager does."""
 
-    def __init__(self, eager: Callable[..., Any], call: Call, is_inductor: bool) -> None:
-        self._eager, self._call, self._is_inductor = eager, call, is_inductor
+    def __init__(self, eager: Callable[..., Any], call: Call, is_inductor: bool, rounding: Rounding) -> None:
+        self._eager, self._call, self._is_inductor, self._rounding = eager, call, is_inductor, rounding
+        self.has_met_16_bits = False
         self._seeds: list[int] = []
         self._numbers: dict[tuple[int, int, bool], Any] = {}
         self._count = self._seeded = 0
@@ -40,12 +52,14 @@ class Alike:
         with dispatch.Intercept(self._run):
             return self._eager(*args)
 
-    def count_seeds(self) -> None:
-        """Inductor draws them all at once, before any op that it leaves to eager."""
-        if self._is_inductor:
+    def count_seeds(self, known: int) -> int:
+        """Inductor draws them all at once, before any op that it leaves to eager. An earlier check may know how many."""
+        if self._is_inductor and not known:
             with contextlib.suppress(Exception):  # The comparison meets that error again, and answers for it.
                 self._call.run(self)
-            self._seeds_needed = self._seeded
+                known = self._seeded
+        self._seeds_needed = known
+        return known
 
     def _values(self, like: Any, is_normal: bool) -> Any:
         """In the order of `like`'s memory."""
@@ -62,8 +76,11 @@ class Alike:
 
     def _kept(self, like: Any, rate: float) -> Any:
         numbers = self._values(like, is_normal=False)
+        self.has_met_16_bits |= like.element_size() == 2
         with dispatch.unobserved():
-            return numbers > rate
+            kind = like.dtype if like.element_size() == 2 and like.is_floating_point() else torch.float32
+            rate = torch.tensor(rate, dtype=kind, device="cpu").item() if self._rounding.rate else rate
+            return (numbers.to(kind).float() if self._rounding.number else numbers) > rate
 
     def _as_inductor(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """None for an op that Inductor leaves to eager."""

@@ -24,6 +24,8 @@ _MIRRORED_PAIRS = 3
 _OTHER_SEEDS = 4
 _AS_BEFORE = 1.5
 """Times an error that rounding explained in an earlier call of the graph, which needs no runs again."""
+_STEADY_NOISE = 0.05
+"""Above it, one call's noise says little of the next one's."""
 _TEMPLATES = {
     "value": ("{0}", "output"),
     "tangent": (facts.TANGENT, "output"),
@@ -31,8 +33,16 @@ _TEMPLATES = {
     "gradient": ("{0}.grad", "input"),
 }
 Function = Callable[..., Any]
-Explained = dict[Key, Distance]
-"""For one graph, the largest errors that rounding has explained so far."""
+
+
+@dataclass
+class Explained:
+    """What earlier calls of one graph have shown, which spares later ones the runs."""
+
+    errors: dict[Key, Distance] = field(default_factory=dict)
+    """The largest that rounding has explained."""
+    noise: dict[Key, Distance] = field(default_factory=dict)
+    """How far other 16-bit rounding moved each result when that was last run."""
 
 
 class _SideError(Exception):
@@ -79,7 +89,9 @@ def _unless_it_cannot_run() -> Iterator[None]:
 
 
 def _is_as_before(gap: Gap, explained: Explained) -> bool:
-    before = explained.get(gap.key)
+    before, noise = explained.errors.get(gap.key), explained.noise.get(gap.key)
+    if noise and excuse(replace(gap.seen, has_16_bits=True, runs={ROUNDING: [noise]})):
+        return True
     return before is not None and all(
         now <= _AS_BEFORE * then for now, then in zip(gap.seen.compiled, before, strict=True)
     )
@@ -91,6 +103,7 @@ class _Inquiry:
         self.gaps = [gap for key, value in expected.items() if (gap := gap_between(key, actual.get(key), value))]
         self._judged = [gap for gap in self.gaps if not _is_as_before(gap, explained)]
         self.has_16_bits = False
+        self._first_rounding: Results = {}
 
     @property
     def suspects(self) -> list[Gap]:
@@ -116,6 +129,7 @@ class _Inquiry:
                 for gap in self._judged:
                     gap.seen.has_16_bits = self.has_16_bits
                 self._observe(ROUNDING, results)
+                self._first_rounding = self._first_rounding or results
 
     def against_float64(self) -> None:
         if self.suspects:
@@ -161,7 +175,12 @@ class _Inquiry:
     def remember(self, explained: Explained) -> None:
         for gap in self._judged:
             if gap.seen.last_place and excuse(gap.seen) in (ROUNDING, FLOAT64) and gap.seen.compiled.worst < math.inf:
-                explained[gap.key] = Distance(*map(max, gap.seen.compiled, explained.get(gap.key, gap.seen.compiled)))
+                before = explained.errors.get(gap.key, gap.seen.compiled)
+                explained.errors[gap.key] = Distance(*map(max, gap.seen.compiled, before))
+        for gap in self.gaps if self.has_16_bits and not self.suspects else ():
+            explained.noise.pop(gap.key, None)
+            if (noise := gap.moved_by(self._first_rounding.get(gap.key))).overall < _STEADY_NOISE:
+                explained.noise[gap.key] = noise
 
     def could_hide_a_fault(self) -> bool:
         return any(could_hide_a_fault(gap.seen) for gap in self._judged)
@@ -195,7 +214,7 @@ def compare(
         actual = call.run(compiled, facts=ours)
     except Exception as error:
         raise CompiledError(error) from error
-    remembered = {} if explained is None else explained
+    remembered = explained or Explained()
 
     def begin() -> _Inquiry:
         inquiry = _Inquiry(call, eager, actual, expected, remembered)

@@ -37,6 +37,9 @@ class Gap:
         distance, last_place = (APART, 0.0) if structural else (stick.distance(actual), stick.last_place)
         self.seen = Observations(distance, last_place, elements=max(1, len(stick.values)), runs=self._runs)
 
+    def moved_by(self, moved: Any) -> Distance:
+        return APART if self.structural or moved is None else self._yardstick.distance(moved)
+
     def observe(self, variation: Variation, moved: Any) -> None:
         if not self.structural:
             distance = SAME if moved is None else self._yardstick.distance(moved, self._actual)

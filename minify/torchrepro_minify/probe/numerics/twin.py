@@ -44,7 +44,7 @@ class Twin:
         self.is_replayed = running.uses_cuda_graphs(arguments) and any(getattr(v, "is_cuda", False) for v in inputs)
         self.contexts = ambient_contexts()
         self._lent_from = lent_from
-        self._explained: Explained = {}
+        self._explained = Explained()
 
     def copies(self, arguments: Sequence[Any]) -> list[Any]:
         """As they are now, whatever a run of the graph then does to them."""

@@ -1,0 +1,87 @@
+"""Tells when the sizes of a graph's outputs, or of its gradients, stop being what they have lately been."""
+
+import operator
+from collections import deque
+from typing import Any
+
+import torch
+
+_RANGE_RUNS = 32
+"""That make the usual range of a size."""
+_JUMP = 1.5
+"""Times beyond that range, at least."""
+_WIDER, _NARROWER = 1.3, 1.03
+"""That factor after a jump, and after a range without one. Early training jumps often, and must not use up the checks."""
+_LEVEL_RUNS = 12
+"""Whose mean is one level."""
+_MEMORY = 20
+"""Levels from which the usual change of level is known."""
+_FEWEST_CHANGES = 6
+_RECORD = 1.5
+"""Times the most unusual change in memory. So a run that is always restless draws no more checks than a calm one."""
+_STEADIEST = 1e-3
+"""Of a size. A smaller change counts for no more than this does."""
+
+
+class _Range:
+    """Sees one run that stands out."""
+
+    def __init__(self) -> None:
+        self._rows: list[list[float]] = []
+        self._lows: list[float] = []
+        self._highs: list[float] = []
+        self._factor = _JUMP
+
+    def is_left_by(self, sizes: list[float]) -> bool:
+        """Once for each jump, since the range is then learnt anew."""
+        has_jumped = any(map(operator.lt, sizes, self._lows)) or any(map(operator.gt, sizes, self._highs))
+        if has_jumped:
+            self._rows, self._lows, self._highs = [], [], []
+            self._factor *= _WIDER
+        self._rows.append(sizes)
+        if len(self._rows) == _RANGE_RUNS:
+            self._factor = max(_JUMP, self._factor / _NARROWER)
+            self._lows = [low / self._factor for low in map(min, *self._rows)]
+            self._highs = [high * self._factor for high in map(max, *self._rows)]
+            self._rows = []
+        return has_jumped
+
+
+class _Level:
+    """Sees a small change that lasts. A batch moves all sizes together, so each is also taken beside the others."""
+
+    def __init__(self) -> None:
+        self._rows: list[list[float]] = []
+        self._levels: deque[Any] = deque(maxlen=_MEMORY)
+        self._scores: deque[float] = deque(maxlen=_MEMORY)
+        self._is_shifting = False
+
+    def has_shifted(self, sizes: list[float]) -> bool:
+        self._rows.append(sizes)
+        if len(self._rows) < _LEVEL_RUNS:
+            return False
+        rows, self._rows = self._rows, []
+        logs = torch.tensor(rows, dtype=torch.float64, device="cpu").clamp(min=1e-30).log().mean(0)
+        self._levels.append(torch.cat([logs, logs - logs.median()]))
+        if len(self._levels) < _FEWEST_CHANGES:
+            return False
+        # A change may come in the midst of a level, so each is held against the last but one.
+        levels = torch.stack(list(self._levels))
+        changes = (levels[2:] - levels[:-2]).abs()
+        score = float((changes[-1] / changes[:-2].square().mean(0).sqrt().clamp(min=_STEADIEST)).max())
+        earlier = sorted(self._scores)[:-2]  # One earlier shift, which is scored twice, must not blind it.
+        self._scores.append(score)
+        was_shifting = self._is_shifting
+        self._is_shifting = len(earlier) >= _FEWEST_CHANGES and score > _RECORD * earlier[-1]
+        return self._is_shifting and not was_shifting
+
+
+class Trend:
+    def __init__(self) -> None:
+        self._count = 0
+        self._range, self._level = _Range(), _Level()
+
+    def is_broken_by(self, sizes: list[float]) -> bool:
+        if len(sizes) != self._count:  # Other outputs were differentiated, or a tensor was empty.
+            self._count, self._range, self._level = len(sizes), _Range(), _Level()
+        return bool(sizes) and self._range.is_left_by(sizes) | self._level.has_shifted(sizes)
