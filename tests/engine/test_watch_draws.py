@@ -3,7 +3,7 @@
 import pytest
 
 from tests.engine.scripts import replacing
-from tests.engine.watching import watched
+from tests.engine.watching import manifest, watched
 
 __all__ = ["watched"]
 
@@ -27,6 +27,16 @@ def backend(graph, inputs):
 def test_an_error_of_a_thousandth_shows_under_dropout(engine, watched):
     output = watched(replacing("torch.erf", "return args[0].erf() * 1.001"), TRAINS)
     assert (len(engine.captures()), BLIND in output) == (1, False)
+
+
+def test_a_late_fault_as_large_as_the_dropouts_own_effect_is_not_taken_for_other_draws(engine, watched):
+    loop = """
+        fn = torch.compile(lambda x: torch.nn.functional.dropout(torch.erf(x), 0.3), backend=backend)
+        for step in range(4):
+            fn(torch.rand(40, 30) + step)
+    """
+    watched(replacing("torch.erf", "return args[0].erf() / (1 + (args[0] > 3))"), loop, options=", every=1")
+    assert [manifest(path)["sighting"]["call"] for path in engine.captures()] == [4]
 
 
 def test_a_compiler_that_makes_one_draw_otherwise_raises_no_alarm_and_the_account_says_so(engine, watched):

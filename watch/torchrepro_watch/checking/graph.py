@@ -12,8 +12,8 @@ import torch
 
 from torchrepro_minify.probe.internals import collectives, devices, graphs, outside, running, shards
 from torchrepro_minify.probe.internals.hooks import Function
-from torchrepro_minify.probe.numerics.alike import ROUNDINGS, Alike
 from torchrepro_minify.probe.numerics.compare import CompiledError, EagerError, Mismatch
+from torchrepro_minify.probe.numerics.facts import Operand
 from torchrepro_minify.probe.numerics.sides import Call, random_state
 from torchrepro_minify.probe.numerics.streams import Declined, PrivateStreams, Streams
 from torchrepro_minify.probe.numerics.twin import Twin, is_no_duty
@@ -21,9 +21,11 @@ from torchrepro_minify.probe.printing.capture import Capture
 from torchrepro_minify.probe.printing.tensors import Keeper
 from torchrepro_minify.wire.differences import Difference
 from torchrepro_minify.wire.graphs import StoredGraph
+from torchrepro_watch.capturing import narrowing
 from torchrepro_watch.capturing.packing import digest, setup_now
 from torchrepro_watch.checking import signals
 from torchrepro_watch.checking.apart import Apart
+from torchrepro_watch.checking.draws import SharedDraws
 from torchrepro_watch.checking.room import Need
 
 _LENT_FROM = 2**14
@@ -55,6 +57,8 @@ class Visit:
     """The real run has."""
     unraised: Difference | None = None
     """Eager has raised on its inputs. That is a fault once the real run returns."""
+    wrong: Sequence[Operand] = ()
+    """The outputs, and the inputs, in whose values or gradients its check has found a fault."""
 
     @property
     def is_intact(self) -> bool:
@@ -100,10 +104,8 @@ class WatchedGraph(Twin):
         """A check needs what its custom ops gave in the real run."""
         self.can_draw_alike = self.is_random and not self.effects.draws_in_a_body
         """Eager is given the compiled code's random numbers, until a check finds that they are others."""
-        self._rounding, self._seeds = ROUNDINGS[0], 0
-        self._is_inductor = arguments.get("backend", "inductor") == "inductor" and not running.leaves_draws_to_eager(
-            arguments
-        )
+        is_inductor = arguments.get("backend", "inductor") == "inductor"
+        self._draws = SharedDraws(self, is_inductor and not running.leaves_draws_to_eager(arguments))
         self.is_foreign = bool(self.effects.foreign) or self.is_taped
         self._written = self.effects.at_risk
         self.runs_once = (
@@ -243,6 +245,26 @@ class WatchedGraph(Twin):
             return None
         return self.capture.describe(visit.arguments, keeper)
 
+    def narrowed(self, visit: Visit, keeper: Keeper) -> StoredGraph | None:
+        """The guilty stretch with its real inputs, where a capture has no room for all the graph's."""
+        if self._input_bytes <= keeper.allowance or not visit.wrong or visit.apart or self.runs_once:
+            return None
+
+        def drawing_alike(function: Function) -> Function:
+            return self._draws.given_to(_giving_way(function), call) if self.can_draw_alike else _giving_way(function)
+
+        # The whole graph is packed all the same.
+        with contextlib.suppress(Exception, Declined), self._call(visit) as call:
+            call.cotangents, compiled = {}, self._compiled_side(visit, None)
+            call.distrusted = compiled if self._input_bytes <= _EVER_COPIED else None
+            if any(part == "output" for part, _ in visit.wrong):
+                place = narrowing.last_right_value(self.eager, call, drawing_alike, compiled)
+            else:
+                place = narrowing.last_wrong_gradient(self.eager, [position for _, position in visit.wrong])
+            capture, inputs = narrowing.cut_out(self.eager, call, drawing_alike, place, self.contexts)
+            return capture.describe(inputs, keeper)
+        return None
+
     def _compiled_side(self, visit: Visit, real: tuple[Sequence[Any], Any] | None) -> Function:
         compiled = visit.apart.compiled(self.compiled) if visit.apart else self.compiled
 
@@ -256,26 +278,10 @@ class WatchedGraph(Twin):
 
         return _giving_way(run)
 
-    def _under_the_same_draws(self, call: Call, eager: Function, compiled: Function) -> list[Mismatch] | None:
-        """None if eager turns out not to get them."""
-        first = None
-        for rounding in dict.fromkeys([self._rounding, *ROUNDINGS]):
-            alike = Alike(eager, call, self._is_inductor, rounding)
-            self._seeds = alike.count_seeds(self._seeds)
-            if not (found := self.compare(call, alike, compiled).mismatches):
-                self._rounding = rounding
-                return []
-            first = first or (found, alike)
-            if not alike.has_met_16_bits:
-                break
-        assert first
-        found, alike = first
-        return found if not any(item.difference.may_be_random for item in found) or alike.is_so(compiled) else None
-
     def _mismatches(self, call: Call, eager: Function, compiled: Function) -> list[Mismatch]:
         """Those that other random numbers do not explain."""
         if self.can_draw_alike:
-            if (found := self._under_the_same_draws(call, eager, compiled)) is not None:
+            if (found := self._draws.mismatches(call, eager, compiled)) is not None:
                 return found
             self.can_draw_alike = False
         found = self.compare(call, eager, compiled, draws_alike=False).mismatches
@@ -305,6 +311,7 @@ class WatchedGraph(Twin):
                 if visit.differentiated or is_no_duty(error.cause):
                     raise
                 raise CompiledError(error.cause) from error
+        visit.wrong = [operand for item in mismatches for operand in item.operands]
         differences = (replace(item.difference, may_be_random=False) for item in mismatches)
         # Another thread may draw at any time, and a compiler may drop a draw that nothing uses.
         telling = (

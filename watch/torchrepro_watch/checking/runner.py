@@ -312,8 +312,14 @@ class Runner:
         self, sighting: Sighting, summary: str, run: Visit | Sequence[Any], keeper: Keeper, differentiated: Any = ()
     ) -> Parcel:
         """Of a visit, or of the inputs that the compiler was given."""
-        graph = self.twin.described(run, keeper) if isinstance(run, Visit) else self._described(run, keeper)
-        return Parcel(sighting, summary, self.twin.setup, [graph] if graph else [], differentiated, self.twin.stack)
+        twin = self.twin
+        if isinstance(run, Visit):
+            part = None if isinstance(keeper, Outline) else twin.narrowed(run, keeper)
+            # The two have other outputs, and naming none stands for all.
+            forms, differentiated = [part, twin.described(run, keeper)], () if part else differentiated
+        else:
+            forms = [self._described(run, keeper)]
+        return Parcel(sighting, summary, twin.setup, list(filter(None, forms)), differentiated, twin.stack)
 
     def _may_work_in_eager(self, session: Session, visit: Visit | None) -> bool:
         try:

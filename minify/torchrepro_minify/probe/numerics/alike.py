@@ -125,7 +125,7 @@ class Alike:
 
 
 def _is_unrelated(actual: Results, expected: Results, redrawn: Results) -> bool:
-    """Whether the gap has no part in the direction in which a redraw moves eager."""
+    """Whether the gap has no part along the direction in which a redraw moves eager."""
     shares, has_moved = [], False
     for key, value in expected.items():
         sides: list[Any] = [value, actual.get(key), redrawn.get(key)]
@@ -134,5 +134,5 @@ def _is_unrelated(actual: Results, expected: Results, redrawn: Results) -> bool:
             length = float(move.square().sum())
             has_moved |= length > 0
             if length**2 > _FEWEST_MOVED * float(move.pow(4).sum()):
-                shares.append(abs(float((gap * move).sum())) / length)
+                shares.append(float((gap * move).sum()) / length)
     return statistics.median(shares) < _UNRELATED if shares else not has_moved

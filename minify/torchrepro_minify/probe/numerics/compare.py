@@ -199,6 +199,12 @@ def _numeric_mismatches(inquiry: _Inquiry, call: Call, backward_draws: bool) -> 
     return [_mismatch(gap, difference, bool(excuse(gap.seen))) for gap, difference in found]
 
 
+def moved_by_other_draws(call: Call, eager: Function) -> set[facts.Operand]:
+    """The outputs whose values, and the inputs whose gradients, another seed moves by more than their last place."""
+    inquiry = _Inquiry(call, eager, call.run(eager, seed=1), call.run(eager), Explained())
+    return {(_TEMPLATES[gap.key[0]][1], gap.key[1]) for gap in inquiry.suspects}
+
+
 def compare(
     call: Call, eager: Function, compiled: Function, draws_alike: bool = True, explained: Explained | None = None
 ) -> Comparison:
