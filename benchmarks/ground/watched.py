@@ -18,6 +18,7 @@ from typing import Any, NoReturn
 
 import psutil
 import torch
+import torch._functorch.config
 
 import torchrepro_watch
 from benchmarks.ground.mutants import Mutant
