@@ -40,10 +40,13 @@ class Run:
     def _compile(self, backend: Any, module: Any, inputs: list[Any], **kwargs: Any) -> Any:
         held = {id(value): value for value in (*module.parameters(), *module.buffers())}
         twin = copy.deepcopy(module, held) if self._mutant else None
+        nodes = list(module.graph.nodes)
         whole = broken = self._real(backend, module, inputs, **kwargs)
         if self._mutant and twin:
             for name in ("_source_to_user_stacks", "_param_name_to_source"):
                 setattr(twin, name, getattr(module, name, {}))
+            for own, original in zip(twin.graph.nodes, nodes, strict=True):
+                vars(own).update({name: value for name, value in vars(original).items() if "dynamo" in name})
             before = put_in(self._mutant)
             try:
                 broken = self._real(backend, twin, inputs, **kwargs)
