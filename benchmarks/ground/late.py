@@ -21,6 +21,8 @@ from benchmarks.ground.mutants import Mutant
 
 _BEGINS = range(300, 1000)
 _FOLDERS = [HERE.parents[1] / name for name in (".", "minify", "watch")]
+_VARIABLES = {"PYTHONPATH": os.pathsep.join(map(str, _FOLDERS)), "OMP_NUM_THREADS": "1"}
+"""A second thread would spin while other work has its core."""
 _PATIENCE = 1000
 """Steps after which a mutant counts as missed."""
 
@@ -28,7 +30,7 @@ _PATIENCE = 1000
 def _run(setting: Setting, broken: BrokenTorch, steps: int, *more: str | Path, ranks: int = 1) -> Result:
     words = [setting.script, *setting.arguments, "--steps", str(steps), *more]
     launcher = ["-m", "torch.distributed.run", "--standalone", "--nproc-per-node", "2"] * (ranks > 1)
-    done = broken.run(*launcher, HERE / "watched.py", *words, PYTHONPATH=os.pathsep.join(map(str, _FOLDERS)))
+    done = broken.run(*launcher, HERE / "watched.py", *words, **_VARIABLES)
     # A rank that has a capture ends at once, and takes the other with it.
     said = [json.loads(line) for line in done.stdout.splitlines() if line.startswith('{"step"')]
     return max(said, key=lambda own: len(own["captures"])) if said else {"error": done.stderr.strip()[-600:]}

@@ -24,6 +24,7 @@ import torchrepro_watch
 from benchmarks.ground.mutants import Mutant
 from benchmarks.ground.screen import put_in
 
+_WARM = 10
 _SETTLED = 500
 """The step from which memory should be flat."""
 
@@ -33,6 +34,7 @@ class Run:
         self._mutant, self._on = mutant, on
         self._runs: Counter[int] = Counter()
         self._step = self._settled_bytes = 0
+        self._began = 0.0
         self._real = torch._TorchCompileInductorWrapper.__call__
         torch._TorchCompileInductorWrapper.__call__ = lambda *args, **kwargs: self._compile(*args, **kwargs)
         self._watch = torchrepro_watch.watch(out, overhead) if out else None
@@ -66,6 +68,8 @@ class Run:
             self.end()
         self._runs[graph] += 1
         self._step = max(self._step, self._runs[graph])
+        if self._step == _WARM:
+            self._began = time.process_time()
         if self._step == _SETTLED:
             self._settled_bytes = psutil.Process().memory_info().rss
 
@@ -80,6 +84,7 @@ class Run:
         )
         found = {
             "step": self._step,
+            "ms a step": round(1e3 * (time.process_time() - self._began) / max(1, self._step - _WARM), 2),
             "captures": list(map(str, self._watch.captures)) if self._watch else [],
             "account": self._watch.account if self._watch else "",
             "state": hashlib.sha256(b"".join([*state, torch.get_rng_state().numpy().tobytes()])).hexdigest()[:16],
