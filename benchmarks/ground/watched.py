@@ -90,7 +90,7 @@ class Run:
             "state": hashlib.sha256(b"".join([*state, torch.get_rng_state().numpy().tobytes()])).hexdigest()[:16],
             "MiB grown": round((psutil.Process().memory_info().rss - self._settled_bytes) / 2**20, 1),
         }
-        print(f"\n{json.dumps(found)}", flush=True)
+        os.write(1, f"\n{json.dumps(found)}\n".encode())  # In one piece, beside another rank's.
         os._exit(0)
 
 
