@@ -77,3 +77,26 @@ def test_a_number_at_the_very_rate_of_a_16_bit_dropout_raises_no_alarm(engine, w
         sound(torch.randn(256, 256).bfloat16())
     """)
     assert (engine.captures(), BLIND in output) == ([], False), output
+
+
+@pytest.mark.usefixtures("compiler", "torch_with_these_bugs")
+def test_a_checkpoint_with_attention_and_dropout_is_checked_beside_another_thread(engine, watched):
+    engine.interpreter.warm("inductor")
+    output = watched("""
+        import threading, time
+        import torch.nn.functional as F
+
+        threading.Thread(target=time.sleep, args=(600,), daemon=True).start()
+
+        def block(x):
+            return F.dropout(F.scaled_dot_product_attention(x, x, x), 0.1)
+
+        @torch.compile
+        def sound(x):
+            return torch.utils.checkpoint.checkpoint(block, x, use_reentrant=False)
+
+        x = torch.randn(2, 2, 16, 8, requires_grad=True)
+        sound(x).square().sum().backward()
+    """)
+    assert (engine.captures(), BLIND in output, "other threads" in output) == ([], False, False), output
+    assert "1 in gradients too" in output

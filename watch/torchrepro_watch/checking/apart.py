@@ -43,9 +43,10 @@ class Apart:
         """The context of a check. It must be entered before any other mode, so that all of them end here."""
         return dispatch.LastResort(self._answer, self._admit)
 
-    def _admit(self, op: Any, operands: list[Any]) -> None:
-        if any(map(shards.is_spread, operands)) or not (authors.is_own(op) or "rng" in op.name()):
+    def _admit(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if any(map(shards.is_spread, graphs.leaves((args, kwargs)))) or not (authors.is_own(op) or "rng" in op.name()):
             raise Declined(f"`{op.name()}` may reach outside the check")
+        return op(*args, **kwargs)
 
     def _answer(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if collectives.is_exchange(op):

@@ -47,7 +47,7 @@ class Pace:
 
     def __init__(self, overhead: float) -> None:
         self._overhead, self._since = overhead, perf_counter()
-        self._owed = self._routine = self._last = 0.0
+        self._owed = self._routine = self._last = self._own = 0.0
         self._has_borrowed = False
         self._draws, self._to_skip = random.Random(0), 0
 
@@ -63,11 +63,11 @@ class Pace:
         """Checks of new graphs and sizes are owed whatever they cost, so only a borrowed one adds to the debt."""
         carried = max(0.0, self._debt) if self._has_borrowed else 0.0
         self._since, self._owed, self._routine, self._last = perf_counter(), carried + seconds, 0.0, seconds
-        self._has_borrowed = False
+        self._own, self._has_borrowed = self._own if self._has_borrowed else seconds, False
 
-    def can_borrow(self) -> bool:
+    def can_borrow(self, is_stark: bool) -> bool:
         """For a check that is wanted now. The next sample then comes that much later."""
-        most = max(_MOST_BORROWED * self._last, _ALWAYS_LENT)
+        most = math.inf if is_stark else self._own + max(_MOST_BORROWED * self._last, _ALWAYS_LENT)
         self._has_borrowed = self._overhead >= 1 or (self._overhead > 0 and self._debt <= most)
         return self._has_borrowed
 

@@ -224,8 +224,8 @@ class Runner:
     ) -> None:
         """What a scan has found, once it is ready."""
         if math.isfinite(sum(sizes := scan.sizes())):
-            if self._trends[of_gradients].is_broken_by(sizes) and self._fault not in session.captures:
-                self._after_a_jump(session, visit, real)
+            if (change := self._trends[of_gradients].change(sizes)) and self._fault not in session.captures:
+                self._after_a_jump(session, visit, real, change == "stark")
             return
         session.counts["not finite"] += 1
         if self.twin.obstacle or self._blow_up in session.captures:
@@ -244,8 +244,8 @@ class Runner:
     def _can_check(self, visit: Visit | None, real: Any) -> bool:
         return visit is not None and visit.is_intact and not (self.twin.runs_once and real is None)
 
-    def _after_a_jump(self, session: Session, visit: Visit | None, real: Any) -> None:
-        if self.twin.obstacle or not session.pace.can_borrow():
+    def _after_a_jump(self, session: Session, visit: Visit | None, real: Any, is_stark: bool) -> None:
+        if self.twin.obstacle or not session.pace.can_borrow(is_stark):
             return
         if visit and self._can_check(visit, real):
             self.check(session, visit, real)

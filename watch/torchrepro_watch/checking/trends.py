@@ -2,7 +2,7 @@
 
 import operator
 from collections import deque
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
@@ -12,6 +12,9 @@ _JUMP = 1.5
 """Times beyond that range, at least."""
 _WIDER, _NARROWER = 1.3, 1.03
 """That factor after a jump, and after a range without one. Early training jumps often, and must not use up the checks."""
+_STARK = 3
+"""Times beyond that again, and then times the last such jump. So there are few in any run."""
+_TINY = 1e-30
 _LEVEL_RUNS = 12
 """Whose mean is one level."""
 _MEMORY = 20
@@ -21,6 +24,7 @@ _RECORD = 1.5
 """Times the most unusual change in memory. So a run that is always restless draws no more checks than a calm one."""
 _STEADIEST = 1e-3
 """Of a size. A smaller change counts for no more than this does."""
+Change = Literal["plain", "stark"]
 
 
 class _Range:
@@ -30,12 +34,18 @@ class _Range:
         self._rows: list[list[float]] = []
         self._lows: list[float] = []
         self._highs: list[float] = []
-        self._factor = _JUMP
+        self._factor, self._stark = _JUMP, _STARK
 
-    def is_left_by(self, sizes: list[float]) -> bool:
+    def _times_beyond(self, sizes: list[float]) -> float:
+        bounds = zip(sizes, self._lows, self._highs, strict=True)
+        return max(max(low / max(size, _TINY), size / max(high, _TINY)) for size, low, high in bounds)
+
+    def change(self, sizes: list[float]) -> Change | None:
         """Once for each jump, since the range is then learnt anew."""
-        has_jumped = any(map(operator.lt, sizes, self._lows)) or any(map(operator.gt, sizes, self._highs))
-        if has_jumped:
+        change: Change | None = None
+        if any(map(operator.lt, sizes, self._lows)) or any(map(operator.gt, sizes, self._highs)):
+            beyond = self._times_beyond(sizes)
+            change, self._stark = ("stark", _STARK * beyond) if beyond > self._stark else ("plain", self._stark)
             self._rows, self._lows, self._highs = [], [], []
             self._factor *= _WIDER
         self._rows.append(sizes)
@@ -44,7 +54,7 @@ class _Range:
             self._lows = [low / self._factor for low in map(min, *self._rows)]
             self._highs = [high * self._factor for high in map(max, *self._rows)]
             self._rows = []
-        return has_jumped
+        return change
 
 
 class _Level:
@@ -61,7 +71,7 @@ class _Level:
         if len(self._rows) < _LEVEL_RUNS:
             return False
         rows, self._rows = self._rows, []
-        logs = torch.tensor(rows, dtype=torch.float64, device="cpu").clamp(min=1e-30).log().mean(0)
+        logs = torch.tensor(rows, dtype=torch.float64, device="cpu").clamp(min=_TINY).log().mean(0)
         self._levels.append(torch.cat([logs, logs - logs.median()]))
         if len(self._levels) < _FEWEST_CHANGES:
             return False
@@ -81,7 +91,8 @@ class Trend:
         self._count = 0
         self._range, self._level = _Range(), _Level()
 
-    def is_broken_by(self, sizes: list[float]) -> bool:
+    def change(self, sizes: list[float]) -> Change | None:
         if len(sizes) != self._count:  # Other outputs were differentiated, or a tensor was empty.
             self._count, self._range, self._level = len(sizes), _Range(), _Level()
-        return bool(sizes) and self._range.is_left_by(sizes) | self._level.has_shifted(sizes)
+        has_shifted = bool(sizes) and self._level.has_shifted(sizes)
+        return self._range.change(sizes) or ("plain" if has_shifted else None)

@@ -13,20 +13,21 @@ from .graphs import leaves
 Handler = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
 
 
+def _called(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return op(*args, **kwargs)
+
+
 class Intercept(TorchDispatchMode):  # type: ignore[misc]
     supports_higher_order_operators = True
 
-    def __init__(
-        self, handler: Handler, before_higher_order: Callable[[Any, list[Any]], None] = lambda *_: None
-    ) -> None:
-        """The handler has no say inside a higher-order op."""
+    def __init__(self, handler: Handler, of_higher_order: Handler = _called) -> None:
+        """Neither has a say inside a higher-order op."""
         super().__init__()
-        self.handler, self.before_higher_order = handler, before_higher_order
+        self.handler, self.of_higher_order = handler, of_higher_order
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if not isinstance(op, torch._ops.OpOverload):
-            self.before_higher_order(op, leaves((args, kwargs)))
-            return op(*args, **(kwargs or {}))
+            return self.of_higher_order(op, args, kwargs or {})
         if types and any(issubclass(kind, shards.kinds()) for kind in types):
             return NotImplemented  # It comes here again as ops on this rank's shards.
         return self.handler(op, args, kwargs or {}) if self._has_a_say(op) else op(*args, **(kwargs or {}))

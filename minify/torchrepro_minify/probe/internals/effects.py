@@ -54,10 +54,10 @@ class _Rehearsal:
 
     def run(self, module: Any, examples: list[Any], opened: outside.Opened | None) -> None:
         # A body may run where no dispatch mode sees it, or only in the backward pass.
-        bodies = list(map(effects_of, outside.hidden_bodies(opened.twin if opened else module)))
+        twin = opened.twin if opened else outside.twin_of(module)
+        bodies = list(map(effects_of, outside.hidden_bodies(twin)))
         self.draws = self.draws_in_a_body = any(body.draws for body in bodies)
         self.foreign = next((body.foreign for body in bodies if body.foreign), "")
-        twin = opened.twin if opened else graphs.detached_twin(module)
         with without_data():
             inputs = [stand_in(value) for value in examples]
             storages = {i: value.untyped_storage() for i, value in enumerate(inputs) if torch.is_tensor(value)}

@@ -1,6 +1,6 @@
 """The places where a graph reaches outside itself, and an eager twin that asks in place of calling custom ops."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,6 +60,21 @@ def _only_calls_its_body(node: Any) -> bool:
     return graphs.is_higher_order(node.target) and node.target.name() in _ONLY_CALL_THEIR_BODY
 
 
+def _with_bodies_called(twin: Any, is_wanted: Callable[[Any], bool]) -> Any:
+    for part in (part for part in twin.modules() if isinstance(part, torch.fx.GraphModule)):
+        if nodes := list(filter(is_wanted, filter(_only_calls_its_body, part.graph.nodes))):
+            for node in nodes:
+                node.target = _call_body
+            part.recompile()
+            torch.fx._lazy_graph_module._LazyGraphModule.force_recompile(part)
+    return twin
+
+
+def twin_of(module: Any) -> Any:
+    """A checkpoint that draws is only called, so that its draws are seen, and are not made twice."""
+    return _with_bodies_called(graphs.detached_twin(module), lambda node: traits.of(node).draws)
+
+
 def hidden_bodies(module: Any) -> Iterator[Any]:
     """Those of higher-order ops, where a dispatch mode may have no say."""
     for node in module.graph.find_nodes(op="get_attr"):
@@ -89,11 +104,9 @@ def opened(module: Any) -> Opened | None:
         ask = twin.graph.placeholder("ask")
     for number, node in enumerate(filter(_is_custom, list(twin.graph.nodes))):
         node.target, node.args, node.kwargs = _ask, (ask, number, node.args, node.kwargs), {}
-    for part in (part for part in twin.modules() if isinstance(part, torch.fx.GraphModule)):
-        for node in filter(_only_calls_its_body, part.graph.nodes):
-            node.target = _call_body
-        part.recompile()
-        torch.fx._lazy_graph_module._LazyGraphModule.force_recompile(part)
+    twin.recompile()
+    torch.fx._lazy_graph_module._LazyGraphModule.force_recompile(twin)
+    _with_bodies_called(twin, lambda _node: True)
     if any(_has(body, _is_spread) for body in hidden_bodies(twin)):
         return None
     return Opened(twin, nodes, is_spread, _has(module, lambda node: _is_spread(node) and traits.of(node).draws))

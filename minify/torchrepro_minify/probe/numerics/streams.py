@@ -60,12 +60,20 @@ class PrivateStreams(Streams):
         return self._generators
 
     def drawing(self) -> Any:
-        return dispatch.Intercept(self._run, self._admit) if self._is_needed else contextlib.nullcontext()
+        return dispatch.Intercept(self._run, self._run_higher_order) if self._is_needed else contextlib.nullcontext()
 
-    def _admit(self, op: Any, _operands: list[Any]) -> None:
-        """The compiler's own ops for drawing again in a backward pass set the process's generator."""
+    def _run_higher_order(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """The compiler's own ops for drawing again in a backward pass would read and set the process's generator."""
+        given = dict(enumerate(args)) | kwargs
+        if op.name() == "run_and_save_rng_state" and (generator := self._generator_for(given)):
+            return generator.get_state(), self._run(args[0], args[1:], kwargs)
+        if op.name() == "run_with_rng_state" and (generator := self._generator_for(given | {0: None})):
+            with self.kept():
+                generator.set_state(args[0])
+                return self._run(args[1], args[2:], kwargs)
         if self._draws_in_a_body or "rng" in op.name():
             raise Declined(f"`{op.name()}` draws only from the generator that other threads use")
+        return op(*args, **kwargs)
 
     def _run(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not dispatch.draws(op, args, kwargs):
@@ -80,7 +88,7 @@ class PrivateStreams(Streams):
                 return parts(*args, **kwargs)
         raise Declined(f"`{op}` draws only from the generator that other threads use")
 
-    def _generator_for(self, given: dict[str, Any]) -> Any:
+    def _generator_for(self, given: dict[Any, Any]) -> Any:
         tensors = [value.device for value in (given.get("out"), *given.values()) if isinstance(value, torch.Tensor)]
         device = torch.device(given.get("device") or next(iter(tensors), "cpu"))
         fitting = (one for one in self._generators if one.device.type == device.type)

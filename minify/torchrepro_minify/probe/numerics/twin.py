@@ -9,7 +9,7 @@ from ...wire.differences import Difference
 from ..internals import graphs, running, traits
 from ..internals.effects import effects_of
 from ..internals.hooks import Function
-from ..internals.outside import Opened
+from ..internals.outside import Opened, twin_of
 from ..printing.capture import ambient_contexts
 from .clones import clone_arguments
 from .compare import Comparison, Explained, compare
@@ -35,7 +35,7 @@ class Twin:
         An input of `lent_from` bytes or more is not copied, if the graph is proven not to write to it.
         """
         self.compiled: Function = module.forward
-        self.eager = opened.twin if opened else graphs.detached_twin(module)
+        self.eager = opened.twin if opened else twin_of(module)
         self.passed = len(inputs)
         self.held = [graphs.attribute(module, node) for node in graphs.attribute_nodes(module)]
         """Tensors that the graph holds. Eager takes them after those that Dynamo passes."""
