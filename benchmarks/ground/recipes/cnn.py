@@ -24,6 +24,8 @@ compiled = torch.compile(model)
 optimiser = torch.optim.SGD(model.parameters(), lr=0.02, momentum=0.9)
 for step in range(args.steps or 4):
     images, labels = torch.randn(8, 3, 16, 16).to(dtype), torch.randint(10, (8,))
+    if args.steps:  # With nothing to learn, a long run ends with dead ReLUs and no gradients.
+        images[torch.arange(8), 0, labels] += 1
     with autocast():
         scores = compiled(images)
         loss = F.cross_entropy(scores, labels, label_smoothing=0.1)

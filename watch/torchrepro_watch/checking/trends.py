@@ -20,11 +20,19 @@ _LEVEL_RUNS = 12
 _MEMORY = 20
 """Levels from which the usual change of level is known."""
 _FEWEST_CHANGES = 6
+_UNUSUAL = 4
+"""Times a size's usual change, at least."""
 _RECORD = 1.5
 """Times the most unusual change in memory. So a run that is always restless draws no more checks than a calm one."""
 _STEADIEST = 1e-3
 """Of a size. A smaller change counts for no more than this does."""
 Change = Literal["plain", "stark"]
+
+
+def _drift(sizes: tuple[float, ...]) -> float:
+    """By what factor it will have changed after as many runs again, if it goes on as it has."""
+    ratio = max(sum(sizes[len(sizes) // 2 :]), _TINY) / max(sum(sizes[: len(sizes) // 2]), _TINY)
+    return ratio * ratio
 
 
 class _Range:
@@ -51,8 +59,10 @@ class _Range:
         self._rows.append(sizes)
         if len(self._rows) == _RANGE_RUNS:
             self._factor = max(_JUMP, self._factor / _NARROWER)
-            self._lows = [low / self._factor for low in map(min, *self._rows)]
-            self._highs = [high * self._factor for high in map(max, *self._rows)]
+            columns = list(zip(*self._rows, strict=True))
+            drifts = list(map(_drift, columns))
+            self._lows = [min(own) * min(1, drift) / self._factor for own, drift in zip(columns, drifts, strict=True)]
+            self._highs = [max(own) * max(1, drift) * self._factor for own, drift in zip(columns, drifts, strict=True)]
             self._rows = []
         return change
 
@@ -82,7 +92,7 @@ class _Level:
         earlier = sorted(self._scores)[:-2]  # One earlier shift, which is scored twice, must not blind it.
         self._scores.append(score)
         was_shifting = self._is_shifting
-        self._is_shifting = len(earlier) >= _FEWEST_CHANGES and score > _RECORD * earlier[-1]
+        self._is_shifting = len(earlier) >= _FEWEST_CHANGES and score > max(_UNUSUAL, _RECORD * earlier[-1])
         return self._is_shifting and not was_shifting
 
 
