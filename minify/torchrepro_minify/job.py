@@ -150,6 +150,9 @@ def _minify(
     publisher.announce(_as_diagnosed(case) if finding.failure else finding.report)
     progress.reserved = min(_CURE_OBSERVATIONS * progress.seconds, _CURE_SHARE * progress.left) * spec.options.explain
     outcome = reproduce(case) if finding.failure else None
+    if finding.failure and not outcome and (found := _in_its_draws(case)):
+        case = replace(case, finding=(finding := found), notes=[])
+        outcome = reproduce(case)
     progress.reserved = 0
     report = finding.report.model_copy(update={"notes": [*finding.report.notes, *case.notes]})
     if settings := case.artifacts.pop("torch_settings.json", None):
@@ -176,6 +179,15 @@ def _minify(
             artifacts = dict(case.artifacts)  # A lane may be adding to them.
             report = publisher.publish(shortfall.noted(fuller, case, outcome), outcome.text, artifacts)
     return report
+
+
+def _in_its_draws(case: Case) -> Finding | None:
+    """The watch meets the compiler's own generator, which a search replaces with eager's. An examination tries both."""
+    draws = any(step.draws for graph in case.finding.graphs for step in graph.steps)
+    if case.observer or case.is_out_of_time or not draws:
+        return None
+    found = examined(replace(case.finding, failure=None), case.options, case.interpreter)
+    return found if found.failure else None
 
 
 def _without_repro(case: Case, report: Report) -> Report:

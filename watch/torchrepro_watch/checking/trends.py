@@ -27,6 +27,7 @@ _RECORD = 1.5
 _STEADIEST = 1e-3
 """Of a size. A smaller change counts for no more than this does."""
 Change = Literal["plain", "stark"]
+"""A stark one is far larger than any before it."""
 
 
 def _drift(sizes: tuple[float, ...]) -> float:
@@ -74,17 +75,17 @@ class _Level:
         self._rows: list[list[float]] = []
         self._levels: deque[Any] = deque(maxlen=_MEMORY)
         self._scores: deque[float] = deque(maxlen=_MEMORY)
-        self._is_shifting = False
+        self._is_shifting, self._highest = False, 0.0
 
-    def has_shifted(self, sizes: list[float]) -> bool:
+    def change(self, sizes: list[float]) -> Change | None:
         self._rows.append(sizes)
         if len(self._rows) < _LEVEL_RUNS:
-            return False
+            return None
         rows, self._rows = self._rows, []
         logs = torch.tensor(rows, dtype=torch.float64, device="cpu").clamp(min=_TINY).log().mean(0)
         self._levels.append(torch.cat([logs, logs - logs.median()]))
         if len(self._levels) < _FEWEST_CHANGES:
-            return False
+            return None
         # A change may come in the midst of a level, so each is held against the last but one.
         levels = torch.stack(list(self._levels))
         changes = (levels[2:] - levels[:-2]).abs()
@@ -93,7 +94,10 @@ class _Level:
         self._scores.append(score)
         was_shifting = self._is_shifting
         self._is_shifting = len(earlier) >= _FEWEST_CHANGES and score > max(_UNUSUAL, _RECORD * earlier[-1])
-        return self._is_shifting and not was_shifting
+        if was_shifting or not self._is_shifting:
+            return None
+        highest, self._highest = self._highest, max(self._highest, score)
+        return "stark" if score > _RECORD * highest else "plain"
 
 
 class Trend:
@@ -104,5 +108,5 @@ class Trend:
     def change(self, sizes: list[float]) -> Change | None:
         if len(sizes) != self._count:  # Other outputs were differentiated, or a tensor was empty.
             self._count, self._range, self._level = len(sizes), _Range(), _Level()
-        has_shifted = bool(sizes) and self._level.has_shifted(sizes)
-        return self._range.change(sizes) or ("plain" if has_shifted else None)
+        found = [self._range.change(sizes), self._level.change(sizes)] if sizes else []
+        return "stark" if "stark" in found else "plain" if "plain" in found else None
