@@ -3,6 +3,7 @@
 import pytest
 
 from tests.engine.scripts import replacing
+from tests.engine.test_real_training import ONE_MASK_FOR_ALL_ROWS
 from tests.engine.watching import manifest, watched
 
 __all__ = ["watched"]
@@ -37,6 +38,13 @@ def test_a_late_fault_as_large_as_the_dropouts_own_effect_is_not_taken_for_other
     """
     watched(replacing("torch.erf", "return args[0].erf() / (1 + (args[0] > 3))"), loop, options=", every=1")
     assert [manifest(path)["sighting"]["call"] for path in engine.captures()] == [4]
+
+
+def test_a_fault_that_only_the_compilers_own_generator_gives_ends_as_a_repro(engine, watched):
+    watched(ONE_MASK_FOR_ALL_ROWS.replace("/ (1 - p)", "* 1000"))
+    [capture] = engine.captures()
+    report = engine.run(capture)
+    assert (report.verdict, report.repro.verified, "dropout(" in engine.repro) == ("accuracy", True, True)
 
 
 def test_a_compiler_that_makes_one_draw_otherwise_raises_no_alarm_and_the_account_says_so(engine, watched):

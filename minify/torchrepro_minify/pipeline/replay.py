@@ -52,7 +52,8 @@ def examined(stored: Finding, options: JobOptions, interpreter: Interpreter) -> 
         if found.failure:
             own = {name: getattr(stored.report, name) for name in ("location", "notes", "original", "environment")}
             report = found.report.model_copy(update=own | {"graph_breaks": []})
-            return replace(stored, report=report, failure=found.failure, graphs=waiting[:1])
+            # The captured graph knows the user's lines. A fault of one op by itself may show only in what found it.
+            return replace(stored, report=report, failure=found.failure, graphs=[waiting[0], *found.graphs])
         if found.graphs or progress.stop.is_set():
             break
         doubts += found.report.verdict != "healthy"

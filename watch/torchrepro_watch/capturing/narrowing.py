@@ -70,10 +70,10 @@ def last_right_value(module: Any, call: Call, drawing_alike: Wrap, compiled: Fun
 
     call.run(drawing_alike(_Noting(module, note).run))
     call.run(compiled, lambda: dispatch.Intercept(see))
-    matches = [
-        (*min(((_error(sums, theirs), place) for place, theirs in eager[size]), default=(1, 0)), last_place)
-        for size, last_place, sums in seen
-    ]
+    nearest = (
+        min(((_error(sums, own), place) for place, own in eager[size]), default=(1, 0)) for size, _, sums in seen
+    )
+    matches = [(error, place, unit) for (error, place), (_, unit, _) in zip(nearest, seen, strict=True)]
     noise = min(_NOISY * min((error for error, _, _ in matches), default=0), _ROUNDING / _NOISY)
     return max((place for error, place, unit in matches if error < max(noise, _ROUNDING * unit**0.5)), default=0)
 

@@ -10,9 +10,11 @@ _RANGE_RUNS = 32
 """That make the usual range of a size."""
 _JUMP = 1.5
 """Times beyond that range, at least."""
-_WIDER, _NARROWER = 1.3, 1.03
-"""That factor after a jump, and after a range without one. Early training jumps often, and must not use up the checks."""
-_STARK = 3
+_WIDER = 1.3
+"""That factor after a jump. Early training has many, which must not use up the checks."""
+_NARROWER = 1.03
+"""And after a range without one."""
+_STARK = 3.0
 """Times beyond that again, and then times the last such jump. So there are few in any run."""
 _TINY = 1e-30
 _LEVEL_RUNS = 12

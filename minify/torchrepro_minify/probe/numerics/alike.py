@@ -53,7 +53,7 @@ class Alike:
             return self._eager(*args)
 
     def count_seeds(self, known: int) -> int:
-        """Inductor draws them all at once, before any op that it leaves to eager. An earlier check may know how many."""
+        """Inductor draws them all at once, before any op that it leaves to eager. An earlier check has counted them."""
         if self._is_inductor and not known:
             with contextlib.suppress(Exception):  # The comparison meets that error again, and answers for it.
                 self._call.run(self)

@@ -124,7 +124,7 @@ def _slice(scope: ast.AST, roots: set[int]) -> None:
     waiting = [
         (statement, around)
         for statement, around in steps
-        if id(statement) in roots or isinstance(statement, _ALWAYS_KEPT) or getattr(statement, "decorator_list", ())
+        if id(statement) in roots or isinstance(statement, _ALWAYS_KEPT) or getattr(statement, "decorator_list", None)
     ]
     kept: set[int] = set()
     while waiting:

@@ -78,7 +78,7 @@ def _deletions(work: Work, script: Script, position: int, field: str, part: slic
 
 
 def _until_nothing_goes(work: Work, propose: Propose) -> None:
-    """A function's body is cut last, and what only it needed is cheaper to delete than for other passes to nibble at."""
+    """A function's body is cut last, and what only it needed is cheaper to delete than to nibble at."""
     before = None
     while work.search.best != before:
         before = work.search.best
