@@ -50,6 +50,7 @@ class Visit:
     """Of the random generators, where the graph draws."""
     is_due: bool = False
     was_compared: bool = False
+    least_error: float = 0
     differentiated: set[int] = field(default_factory=set)
     apart: Apart | None = None
     """For a graph that reaches outside itself."""
@@ -219,7 +220,9 @@ class WatchedGraph(Twin):
         state, streams = visit.state or random_state(), self._streams()
         alone = visit.apart.alone() if visit.apart else contextlib.nullcontext()
         with devices.memory_given_back(), running.apart_from_the_script(self.contexts), alone:
-            yield self.call(visit.arguments, cotangents=cotangents, state=state, streams=streams)
+            yield self.call(
+                visit.arguments, cotangents=cotangents, state=state, streams=streams, least_error=visit.least_error
+            )
 
     def _eager_side(self, visit: Visit) -> Function:
         function = visit.apart.eager if visit.apart else self.eager.forward

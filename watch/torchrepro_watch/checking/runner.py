@@ -29,6 +29,8 @@ from torchrepro_watch.checking.session import Session
 from torchrepro_watch.checking.tape import NotOnTheTape
 from torchrepro_watch.checking.trends import Trend
 
+_BEHIND_A_JUMP = 0.01
+"""A smaller error explains no jump, and to tell it from rounding would cost many steps."""
 _INNOCENT = 3
 """After this many non-finite results that eager gives too, as a mask does, the next ones wait for a sample."""
 
@@ -248,7 +250,9 @@ class Runner:
         if self.twin.obstacle or not session.pace.can_borrow(is_stark):
             return
         if visit and self._can_check(visit, real):
+            visit.least_error = 0 if visit.is_due else _BEHIND_A_JUMP
             self.check(session, visit, real)
+            visit.least_error = 0
         else:
             self._is_wary = True
 

@@ -24,6 +24,8 @@ _MIRRORED_PAIRS = 3
 _OTHER_SEEDS = 4
 _AS_BEFORE = 1.5
 """Times an error that rounding explained in an earlier call of the graph, which needs no runs again."""
+_ALL_NOISE = 4
+"""Times that again, for a result that is only rounding, such as the gradient of a bias before a norm."""
 _STEADY_NOISE = 0.05
 """Above it, one call's noise says little of the next one's."""
 _TEMPLATES = {
@@ -101,7 +103,8 @@ class _Inquiry:
     def __init__(self, call: Call, eager: Function, actual: Results, expected: Results, explained: Explained) -> None:
         self._call, self._eager, self._expected = call, eager, expected
         self.gaps = [gap for key, value in expected.items() if (gap := gap_between(key, actual.get(key), value))]
-        self._judged = [gap for gap in self.gaps if not _is_as_before(gap, explained)]
+        large = (gap for gap in self.gaps if gap.seen.compiled.overall >= call.least_error)
+        self._judged = [gap for gap in large if not _is_as_before(gap, explained)]
         self.has_16_bits = False
         self._first_rounding: Results = {}
 
@@ -174,9 +177,11 @@ class _Inquiry:
 
     def remember(self, explained: Explained) -> None:
         for gap in self._judged:
-            if gap.seen.last_place and excuse(gap.seen) in (ROUNDING, FLOAT64) and gap.seen.compiled.worst < math.inf:
-                before = explained.errors.get(gap.key, gap.seen.compiled)
-                explained.errors[gap.key] = Distance(*map(max, gap.seen.compiled, before))
+            cause, seen = excuse(gap.seen), gap.seen
+            is_steady = cause in (ROUNDING, FLOAT64) or (cause is TIES and seen.is_all_noise)
+            if seen.last_place and is_steady and seen.compiled.worst < math.inf:
+                error = [measure * (_ALL_NOISE if seen.is_all_noise else 1) for measure in seen.compiled]
+                explained.errors[gap.key] = Distance(*map(max, error, explained.errors.get(gap.key, error)))
         for gap in self.gaps if self.has_16_bits and not self.suspects else ():
             explained.noise.pop(gap.key, None)
             if (noise := gap.moved_by(self._first_rounding.get(gap.key))).overall < _STEADY_NOISE:

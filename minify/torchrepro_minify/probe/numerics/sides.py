@@ -47,6 +47,8 @@ class Call:
     """In the latest run that collected facts."""
     shared_from: int = LARGE
     """Bytes from which an argument that is not `mutated` is not copied."""
+    least_error: float = 0
+    """Of a result's norm. A smaller one is not looked into."""
     is_replayed: bool = False
     """The compiled side is a CUDA graph, whose next run overwrites what this one gave."""
     streams: Streams = field(default_factory=Streams)
