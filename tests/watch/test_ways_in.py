@@ -107,7 +107,7 @@ def test_it_starts_however_torch_is_imported_and_outlives_signals_to_the_whole_j
             signal.signal(number, lambda *_: print("heard", flush=True))
             for process in psutil.process_iter(["cmdline"]):
                 words = " ".join(process.info["cmdline"] or ())
-                if process.pid == os.getpid() or ("watching.sentinel" in words and os.getcwd() in words):
+                if process.pid == os.getpid() or ("capturing.sentinel" in words and os.getcwd() in words):
                     process.send_signal(number)
                     print("sent", flush=True)
         compile(lambda x: torch.erf(x), backend=backend)(torch.ones(3))
