@@ -22,7 +22,7 @@ WATCHED = Path(__file__).parent / "watched"
 TURN_SECONDS = 0.25
 
 
-def _train(name: str, out: str | None, pipe: Connection) -> None:
+def _train(name: str, out: str | None, overhead: float, pipe: Connection) -> None:
     time.perf_counter = time.process_time
     import torch
 
@@ -31,7 +31,7 @@ def _train(name: str, out: str | None, pipe: Connection) -> None:
 
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    watch = torchrepro_watch.watch(out) if out else None
+    watch = torchrepro_watch.watch(out, overhead) if out else None
     step = TIMED[name]()
     while steps := pipe.recv():
         started = time.process_time()
@@ -43,9 +43,9 @@ def _train(name: str, out: str | None, pipe: Connection) -> None:
         watch.stop(quiet=True)
 
 
-def _started(name: str, out: str | None) -> Connection:
+def _started(name: str, out: str | None, overhead: float = 0) -> Connection:
     ours, theirs = multiprocessing.Pipe()
-    multiprocessing.get_context("spawn").Process(target=_train, args=(name, out, theirs)).start()
+    multiprocessing.get_context("spawn").Process(target=_train, args=(name, out, overhead, theirs)).start()
     return ours
 
 
@@ -54,14 +54,14 @@ def _ask(side: Connection, steps: int) -> tuple[float, object]:
     return side.recv()
 
 
-def cost(seconds: float) -> None:
+def cost(seconds: float, overhead: float, names: list[str]) -> None:
     # glibc moves these by the largest block yet freed, which can make the watched side a fifth faster.
     os.environ.update(MALLOC_MMAP_THRESHOLD_=str(2**25), MALLOC_TRIM_THRESHOLD_=str(2**26))
-    for name in ("transformer", "cnn", "perceptron"):
+    for name in names:
         with tempfile.TemporaryDirectory() as out:
             _ask(first := _started(name, None), 1)  # Both sides then find the graph cached.
             _ask(first, 0)
-            sides = [_started(name, None), _started(name, out)]
+            sides = [_started(name, None), _started(name, out, overhead)]
             start_up = [_ask(side, 1)[1] for side in sides]
             turn = max(1, round(TURN_SECONDS * 10 / min(_ask(side, 10)[0] for side in sides)))
             totals, turns = [0.0, 0.0], round(seconds / TURN_SECONDS)
@@ -141,10 +141,11 @@ def main() -> None:
     parser.add_argument("scripts", nargs="*", type=Path, help="late: in place of those in benchmarks/watched")
     parser.add_argument("--seconds", type=float, default=60, help="cost: of steps, on each side")
     parser.add_argument("--steps", type=int, default=5000, help="healthy: of each training")
-    parser.add_argument("--overhead", type=float, default=0.03, help="healthy: more compares more calls")
+    parser.add_argument("--overhead", type=float, default=0.03, help="cost and healthy: more compares more calls")
+    parser.add_argument("--models", nargs="+", default=["transformer", "cnn", "perceptron"], help="cost")
     given = parser.parse_args()
     if given.part == "cost":
-        cost(given.seconds)
+        cost(given.seconds, given.overhead, given.models)
     elif given.part == "between":
         between()
     elif given.part == "healthy":
