@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from torchrepro_minify.probe.internals import dispatch, graphs
+from torchrepro_minify.probe.internals.hooks import Function
 from torchrepro_minify.probe.numerics.sides import Call
 from torchrepro_minify.probe.printing.capture import Capture
 
@@ -23,7 +24,6 @@ _NOISY = 10
 """Times the least error of all, which is the noise where products are coarser than their type, as with TF32."""
 _BEFORE, _AFTER = 1, 4
 """Uses of a weight that the stretch has around that place. An attention block has four."""
-Function = Callable[..., Any]
 Wrap = Callable[[Function], Function]
 
 

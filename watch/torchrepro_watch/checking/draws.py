@@ -1,8 +1,6 @@
 """Compares a random graph under the compiled code's own draws, for as long as eager is seen to get them."""
 
-from collections.abc import Callable
-from typing import Any
-
+from torchrepro_minify.probe.internals.hooks import Function
 from torchrepro_minify.probe.numerics.alike import ROUNDINGS, Alike, Rounding
 from torchrepro_minify.probe.numerics.compare import Mismatch, moved_by_other_draws
 from torchrepro_minify.probe.numerics.facts import Operand
@@ -11,7 +9,6 @@ from torchrepro_minify.probe.numerics.twin import Twin
 
 _PROOFS = 3
 """Checks that cost two more runs each. Behind weights that start at zero, no draw matters in the first."""
-Function = Callable[..., Any]
 
 
 class SharedDraws:

@@ -59,7 +59,7 @@ class Need:
     """A bound from the graph as it was traced, in proportion to what its inputs have grown to since."""
 
     def __init__(self, module: Any) -> None:
-        nodes = [node for part in module.modules() if hasattr(part, "graph") for node in part.graph.nodes]
+        nodes = graphs.all_nodes(module)
         made = [v for node in nodes if node.op.startswith("call") for v in graphs.leaves(graphs.example(node))]
         own = [_bytes(value) for value in made if torch.is_tensor(value) and value._base is None]
         results = graphs.leaves([graphs.example(node) for node in list(module.graph.nodes)[-1].all_input_nodes])

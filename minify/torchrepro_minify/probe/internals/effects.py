@@ -29,8 +29,11 @@ class Effects:
     """Inside a higher-order op, where a dispatch mode may have no say."""
 
 
-def effects_of(module: Any, opened: outside.Opened | None = None) -> Effects:
-    """Call it before the compiler has had the graph. Of one that is `opened`, the answered ops do not run."""
+def effects_of(module: Any, opened: outside.Opened | None = None, twin: Any = None) -> Effects:
+    """Call it before the compiler has had the graph. Of one that is `opened`, the answered ops do not run.
+
+    A caller that has the eager `twin` spares a copy of the graph.
+    """
     examples = [graphs.example(node) for node in graphs.input_nodes(module)]
     tensors = frozenset(position for position, value in enumerate(examples) if isinstance(value, torch.Tensor))
     written = frozenset(position for position in tensors if graphs.version(examples[position]))
@@ -38,7 +41,7 @@ def effects_of(module: Any, opened: outside.Opened | None = None) -> Effects:
         return Effects(written, tensors, foreign, draws=True)
     rehearsal = _Rehearsal()
     with contextlib.suppress(Exception):  # An op may need data, or have no kernel for tensors without any.
-        rehearsal.run(module, examples, opened)
+        rehearsal.run(opened.twin if opened else twin or outside.twin_of(module), examples, opened)
     written |= rehearsal.written
     at_risk = written if rehearsal.is_complete else tensors
     draws = rehearsal.draws or not rehearsal.is_complete
@@ -52,9 +55,8 @@ class _Rehearsal:
         self.draws = self.draws_in_a_body = self.is_complete = False
         self._positions: dict[int, int] = {}
 
-    def run(self, module: Any, examples: list[Any], opened: outside.Opened | None) -> None:
+    def run(self, twin: Any, examples: list[Any], opened: outside.Opened | None) -> None:
         # A body may run where no dispatch mode sees it, or only in the backward pass.
-        twin = opened.twin if opened else outside.twin_of(module)
         bodies = list(map(effects_of, outside.hidden_bodies(twin)))
         self.draws = self.draws_in_a_body = any(body.draws for body in bodies)
         self.foreign = next((body.foreign for body in bodies if body.foreign), "")

@@ -39,7 +39,7 @@ class Twin:
         self.passed = len(inputs)
         self.held = [graphs.attribute(module, node) for node in graphs.attribute_nodes(module)]
         """Tensors that the graph holds. Eager takes them after those that Dynamo passes."""
-        self.effects = effects_of(module, opened)
+        self.effects = effects_of(module, opened, self.eager)
         self.is_random = traits.of_all(module).draws
         self.is_replayed = running.uses_cuda_graphs(arguments) and any(getattr(v, "is_cuda", False) for v in inputs)
         self.contexts = ambient_contexts()
