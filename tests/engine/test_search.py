@@ -1,6 +1,9 @@
 """The search and the graph passes, with a fake oracle and random programs."""
 
+import gc
 import random
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -8,6 +11,7 @@ from torchrepro_minify.candidates.graph.data import DataStore
 from torchrepro_minify.candidates.graph.passes import reduce_program
 from torchrepro_minify.candidates.graph.passes.work import Work
 from torchrepro_minify.candidates.graph.program import Program, Step, Tensor
+from torchrepro_minify.contract.parsing import parse
 from torchrepro_minify.search.loop import OutOfTimeError, Search
 from torchrepro_minify.search.prober import Evidence
 
@@ -174,3 +178,21 @@ def test_a_large_model_is_scaled_down_before_anything_else_is_probed():
     _, asked, _ = reduce(Program(("x", "w"), ((x, weight),), steps, ("z",)), has_all("matmul", "view"))
     assert [tensor.shape for tensor in asked[0].tensors] == [(4, 64), (192, 64)]
     assert asked[0].steps[1].code == "y.view(4, 3, 64)"
+
+
+def test_threads_parse_side_by_side_while_collections_run_python():
+    def other_threads_go_on(_phase, _info):
+        time.sleep(0.0001)
+
+    def nested(depth):
+        return nested(depth - 1) if depth else [len(parse("x = f(a, [b])\n" * 300).body) for _ in range(10)]
+
+    gc.callbacks.append(other_threads_go_on)
+    before = gc.get_threshold()
+    gc.set_threshold(700)
+    try:
+        with ThreadPoolExecutor(2) as pool:
+            assert list(pool.map(nested, [0, 5])) == [[300] * 10] * 2
+    finally:
+        gc.set_threshold(*before)
+        gc.callbacks.remove(other_threads_go_on)

@@ -7,6 +7,8 @@ from collections.abc import Collection
 
 from ruff.__main__ import find_ruff_bin  # type: ignore[import-untyped]
 
+from torchrepro_minify.contract.parsing import parse
+
 _MODULES = (
     "base64", "collections", "contextlib", "copy", "dataclasses", "enum", "faulthandler", "functools", "io", "math",
     "operator", "random", "resource", "signal", "sys", "time", "types", "zlib", "torch",
@@ -53,7 +55,7 @@ def missing_imports(text: str, undefined: Collection[str]) -> list[str]:
 
 
 def with_imports(text: str) -> str:
-    tree = ast.parse(text)
+    tree = parse(text)
     return "\n".join([*missing_imports(text, used_names(tree) - bound_names(tree)), text])
 
 
@@ -72,7 +74,7 @@ def formatted(text: str) -> str:
 def _with_bare_tuples(text: str) -> str:
     """`ast.unparse` puts brackets around a tuple that is returned or assigned, which nobody writes."""
     lines = text.split("\n")
-    for node in ast.walk(ast.parse(text)):
+    for node in ast.walk(parse(text)):
         if isinstance(node, ast.Return | ast.Assign) and isinstance(node.value, ast.Tuple) and len(node.value.elts) > 1:
             line, own = lines[node.lineno - 1], ast.unparse(node.value)
             if line.endswith(f" {own}") and len(line) <= _WIDTH:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from torchrepro_minify.contract import parsing
 from torchrepro_minify.contract.errors import BadInputError, quoted
 from torchrepro_minify.contract.report import Location
 
@@ -31,7 +32,7 @@ def parse(text: str) -> ast.Module:
     """The tree of `text`, which is empty where the text cannot be parsed."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.parse(text)
+            return parsing.parse(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return ast.Module([], [])
 

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from torchrepro_minify.contract.parsing import parse
 from torchrepro_minify.draft.text import trim_log
 from torchrepro_minify.frontends.frontend import Frontend
 from torchrepro_minify.runtime.interpreter import REPRO_NAME, Interpreter
@@ -50,7 +51,7 @@ def placeless(text: str) -> str:
 
 def named_files(text: str) -> list[str]:
     """The files of this machine that the source names by their whole path."""
-    strings = [node.value for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Constant)]
+    strings = [node.value for node in ast.walk(parse(text)) if isinstance(node, ast.Constant)]
     paths = [value for value in strings if isinstance(value, str) and re.match(r"~?/(?!proc/|sys/)[^\0]*$", value)]
     return [path for path in paths if os.path.isfile(os.path.expanduser(path))]  # noqa: PTH111, PTH113
 

@@ -5,6 +5,7 @@ import tokenize
 from dataclasses import dataclass
 from pathlib import Path
 
+from torchrepro_minify.contract.parsing import parse
 from torchrepro_minify.remedies.code import Function, statements_around
 
 
@@ -23,7 +24,7 @@ def in_a_library(path: Path, line: int) -> LibraryLine | None:
     top = next((folder for folder in path.parents if folder.name.endswith("-packages")), top)
     try:
         with tokenize.open(path) as file:
-            around = statements_around(ast.parse(file.read()), line)
+            around = statements_around(parse(file.read()), line)
     except (OSError, SyntaxError, ValueError):
         return None
     scopes = [node for node in around if isinstance(node, Function | ast.ClassDef)]

@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from torchrepro_minify.contract.parsing import parse
+
 
 class Name(NamedTuple):
     """A variable that Dynamo named after the place it read it from, which spells out the keys of dictionaries."""
@@ -101,7 +103,7 @@ class Inventory:
     @staticmethod
     def of(texts: Iterable[str]) -> "Inventory":
         found = Inventory()
-        for node in (node for text in texts for node in _nodes(ast.parse(text))):
+        for node in (node for text in texts for node in _nodes(parse(text))):
             if (value := _value(node)) is not None:
                 found.constants[value] = None
             elif isinstance(node, ast.Call):
@@ -140,7 +142,7 @@ def replaced_number(number: Number, replacements: Replacements) -> Number:
 
 def rewritten(text: str, replacements: Replacements) -> str:
     """The very same text if it has none of these constants."""
-    tree = ast.parse(text)
+    tree = parse(text)
     found = [(node, value) for node in _nodes(tree) if (value := _value(node)) is not None and value in replacements]
     for node, value in found:
         new = replacements[value]

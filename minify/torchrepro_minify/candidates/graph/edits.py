@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 from torchrepro_minify.candidates.graph.program import Number, Program, Step, Tensor, Value, Values
+from torchrepro_minify.contract.parsing import parse, parse_expression
 
 
 class Substitute(ast.NodeTransformer):
@@ -14,13 +15,13 @@ class Substitute(ast.NodeTransformer):
         self._replacements = replacements
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
-        return ast.parse(self._replacements[node.id], mode="eval").body if node.id in self._replacements else node
+        return parse_expression(self._replacements[node.id]) if node.id in self._replacements else node
 
 
 def substituted(step: Step, replacements: Mapping[str, str]) -> Step:
     if not any(name in replacements for name in step.uses):
         return step
-    return replace(step, code=ast.unparse(Substitute(replacements).visit(ast.parse(step.code))))
+    return replace(step, code=ast.unparse(Substitute(replacements).visit(parse(step.code))))
 
 
 def map_tensors(program: Program, change: Callable[[str, Tensor], Tensor]) -> Program:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from torchrepro_minify.candidates.graph.edits import Substitute, substituted
 from torchrepro_minify.candidates.graph.program import Number, Program, Step, Tensor
 from torchrepro_minify.candidates.text import used_names
+from torchrepro_minify.contract.parsing import parse
 
 _MAX_CODE = 80
 
@@ -105,7 +106,7 @@ def _tidy(method: ast.FunctionDef) -> None:
 
 def _tidied(text: str) -> str:
     """Of an autograd function."""
-    tree = ast.parse(text)
+    tree = parse(text)
     for method in [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]:
         _tidy(method)
     return ast.unparse(tree)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from torchrepro_minify.candidates.setup import Setup
 from torchrepro_minify.candidates.text import count_lines
+from torchrepro_minify.contract.parsing import parse
 from torchrepro_minify.runtime.places import Line
 from torchrepro_minify.wire.graphs import StoredGraph, StoredStep, StoredValue
 
@@ -84,7 +85,7 @@ def value_from(stored: StoredValue) -> Value:
 
 @functools.lru_cache(maxsize=2**16)
 def names_in(code: str) -> tuple[str, ...]:
-    nodes = sorted((n for n in ast.walk(ast.parse(code)) if isinstance(n, ast.Name)), key=lambda node: node.col_offset)
+    nodes = sorted((n for n in ast.walk(parse(code)) if isinstance(n, ast.Name)), key=lambda node: node.col_offset)
     return tuple(dict.fromkeys(node.id for node in nodes))
 
 
@@ -111,7 +112,7 @@ class Step:
 
     @cached_property
     def op(self) -> str:
-        node = ast.parse(self.code).body[-1]
+        node = parse(self.code).body[-1]
         if not isinstance(node, ast.Expr):
             return "setitem" if isinstance(node, ast.Assign) else "inplace"
         value = node.value

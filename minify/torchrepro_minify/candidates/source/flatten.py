@@ -3,6 +3,7 @@
 import ast
 from pathlib import Path
 
+from torchrepro_minify.contract.parsing import parse
 from torchrepro_minify.intake import Project
 
 
@@ -40,7 +41,7 @@ class _Flattener:
                     return ast.Name(node.attr, node.ctx)
                 return self.generic_visit(node)
 
-        statements = Imports().visit(ast.parse(self._project.text(path))).body
+        statements = Imports().visit(parse(self._project.text(path))).body
         self.body += [
             s for s in statements if is_entry or not (isinstance(s, ast.If) and "__main__" in ast.unparse(s.test))
         ]
@@ -66,7 +67,7 @@ class _Flattener:
         self._modules.update(alias.asname or alias.name for alias in inner)
         if module is None and not inner:
             return [node]
-        return [ast.parse(f"{a.asname} = {a.name}").body[0] for a in node.names if a.asname and a not in inner]
+        return [parse(f"{a.asname} = {a.name}").body[0] for a in node.names if a.asname and a not in inner]
 
 
 def flattened(project: Project) -> ast.Module | None:
@@ -78,5 +79,5 @@ def flattened(project: Project) -> ast.Module | None:
     flattener = _Flattener(project, entry)
     flattener.add(entry, is_entry=True)
     futures = [node for node in flattener.body if isinstance(node, ast.ImportFrom) and node.module == "__future__"]
-    arguments = ast.parse(f"sys.argv[1:] = {list(project.args)!r}").body if project.args else []
+    arguments = parse(f"sys.argv[1:] = {list(project.args)!r}").body if project.args else []
     return ast.Module([*futures, *arguments, *(node for node in flattener.body if node not in futures)], [])

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from torchrepro_minify.candidates.source.trees import blocks, is_constructor
 from torchrepro_minify.candidates.text import bound_names, used_names
+from torchrepro_minify.contract.parsing import parse
 
 _LONG_LINE = 84
 _HEAVIER: dict[type, int] = {ast.ClassDef: 4, ast.For: 8, ast.comprehension: 3}
@@ -100,7 +101,7 @@ def _members(nodes: list[ast.AST]) -> Iterator[str]:
 def part_of(text: str) -> Part:
     """Raises SyntaxError or ValueError if it is no valid statement."""
     compile(text, "candidate", "exec", dont_inherit=True)
-    [statement] = ast.parse(text).body
+    [statement] = parse(text).body
     nodes = list(ast.walk(statement))
     read = (node for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load))
     return Part(

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from torchrepro_minify.candidates.source.script import Script, script_from
 from torchrepro_minify.candidates.source.trees import is_constructor, replace_node
 from torchrepro_minify.candidates.text import bound_names, used_names
+from torchrepro_minify.contract.parsing import parse
 
 _SET_APART = re.compile(r"_?([A-Za-z]\w*?[A-Za-z])(?:_|\d+)?")
 
@@ -35,7 +36,7 @@ def with_an_input_hoisted(script: Script) -> Iterator[Script]:
     for position in range(len(_inputs_made_inside(script.tree()))):
         node, name = _inputs_made_inside(tree := script.tree())[position], next(_free_names(tree))
         replace_node(tree, node, ast.Name(name, ast.Load()))
-        tree.body.insert(-1, ast.parse(f"{name} = {ast.unparse(node)}").body[0])
+        tree.body.insert(-1, parse(f"{name} = {ast.unparse(node)}").body[0])
         yield from filter(None, [script_from(tree)])
 
 
@@ -48,7 +49,7 @@ def with_tensors_hoisted(script: Script) -> Script | None:
     start = next((i for i, node in enumerate(tree.body) if not isinstance(node, ast.Import | ast.ImportFrom)), 0)
     for node, name in zip(made, names, strict=False):
         replace_node(tree, node, ast.Name(name, ast.Load()))
-        tree.body.insert(start, ast.parse(f"{name} = {ast.unparse(node)}").body[0])
+        tree.body.insert(start, parse(f"{name} = {ast.unparse(node)}").body[0])
     return script_from(tree) if made else None
 
 

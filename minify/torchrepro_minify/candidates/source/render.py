@@ -9,6 +9,7 @@ from torchrepro_minify.candidates.source.script import Script
 from torchrepro_minify.candidates.source.trees import lines_of
 from torchrepro_minify.candidates.source.twice import run_twice
 from torchrepro_minify.candidates.text import draws_random_numbers, with_imports
+from torchrepro_minify.contract.parsing import parse
 from torchrepro_minify.wire.differences import Difference
 
 
@@ -41,5 +42,5 @@ class SourceSketch:
         return self._file([*lines_of(self._rest[:-1]), *check(sides)])
 
     def comparing(self, difference: Difference) -> str | None:
-        lines = run_twice(ast.parse(self.plain()), difference)
+        lines = run_twice(parse(self.plain()), difference)
         return with_imports("\n".join([*lines, ""])) if lines else None

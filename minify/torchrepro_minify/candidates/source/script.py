@@ -12,6 +12,7 @@ from typing import Any
 from torchrepro_minify.candidates.source.parts import Part, part_of, parts_from
 from torchrepro_minify.candidates.source.trees import numbered
 from torchrepro_minify.candidates.text import bound_names, missing_imports
+from torchrepro_minify.contract.parsing import parse
 from torchrepro_minify.search.edits import Edit, edit_between, merged_lines
 
 Change = Callable[[ast.Module, Any], object]
@@ -40,7 +41,7 @@ class Script:
 
     def tree(self) -> ast.Module:
         """A new one each time, which the caller may change."""
-        return ast.parse(self.text)
+        return parse(self.text)
 
     @cached_property
     def parts(self) -> Sequence[Part]:
@@ -66,7 +67,7 @@ class Script:
         start = 1
         for index, part in enumerate(self.parts):
             if start <= position < start + part.nodes:
-                [tree.body[index]] = ast.parse(part.text).body
+                [tree.body[index]] = parse(part.text).body
                 return tree, next(itertools.islice(ast.walk(tree.body[index]), position - start, None))
             start += part.nodes
         return tree, tree
@@ -92,7 +93,7 @@ class Script:
             return None
         imports = dict.fromkeys(part.text for own in (self, other) for part in own.parts if part.kind in _IMPORTS)
         try:
-            script = script_from(ast.parse("\n".join([*imports, *lines])), is_pruned=True)
+            script = script_from(parse("\n".join([*imports, *lines])), is_pruned=True)
         except SyntaxError:
             return None
         return script if script and script.undefined <= self.undefined else None
@@ -101,7 +102,7 @@ class Script:
 def _narrowed(part: Part, needed: set[str]) -> Part:
     if part.kind not in _IMPORTS or not part.is_optional or part.binds <= needed:
         return part
-    statement: Any = ast.parse(part.text).body[0]
+    statement: Any = parse(part.text).body[0]
     statement.names = [alias for alias in statement.names if bound_names(alias) & needed]
     return part_of(ast.unparse(statement))
 

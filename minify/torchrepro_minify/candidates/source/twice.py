@@ -6,6 +6,7 @@ import itertools
 from torchrepro_minify.candidates.sketch import EAGERS_DRAWS, assertion, indented, returning_the_error
 from torchrepro_minify.candidates.source.trees import defined_by, lines_of, replace_node, statement_of
 from torchrepro_minify.candidates.text import bound_names, used_names
+from torchrepro_minify.contract.parsing import parse, parse_expression
 from torchrepro_minify.wire.differences import PRINTED, RAISED, RESULT, Difference, Site
 
 _DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef)
@@ -24,7 +25,7 @@ def call_at(tree: ast.Module, site: Site) -> ast.Call | None:
 
 
 def parsed(lines: list[str]) -> list[ast.stmt]:
-    return ast.parse("\n".join(lines)).body
+    return parse("\n".join(lines)).body
 
 
 def _watch_the_error(tree: ast.Module, statement: ast.stmt, seen: str) -> str:
@@ -51,7 +52,7 @@ def _watch(tree: ast.Module, call: ast.Call, difference: Difference, seen: str) 
     subject = difference.subject.replace(RESULT, name)
     note = f"{seen}.append({f'torch.as_tensor({subject}).detach().clone()' if difference.is_tensor else subject})"
     if any(isinstance(node, _NOT_ONCE) and call in ast.walk(node) for node in ast.walk(statement)):
-        replace_node(statement, call, ast.parse(f"({name} := {ast.unparse(call)}, {note})[0]", mode="eval").body)
+        replace_node(statement, call, parse_expression(f"({name} := {ast.unparse(call)}, {note})[0]"))
         return seen
     is_bare = is_whole and isinstance(statement, ast.Expr)
     if not is_named and (RESULT in difference.subject or not is_bare):

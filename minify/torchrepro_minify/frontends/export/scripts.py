@@ -9,6 +9,7 @@ from torchrepro_minify.candidates.source.script import Script, script_from
 from torchrepro_minify.candidates.source.trees import replace_node, statement_of
 from torchrepro_minify.candidates.source.twice import call_at, parsed, unused_name
 from torchrepro_minify.candidates.text import with_imports
+from torchrepro_minify.contract.parsing import parse, parse_expression
 from torchrepro_minify.wire.differences import Difference
 
 EAGER_WORKS = 'print("eager works", flush=True)'
@@ -31,10 +32,6 @@ def _take(call: ast.Call, position: int, name: str) -> ast.expr | None:
     return given[0] if given else None
 
 
-def _expression(text: str) -> ast.expr:
-    return ast.parse(text, mode="eval").body
-
-
 def stopped_at(script: Script, stage: str) -> Script:
     """Each later step hands on what it is given. A file becomes a variable."""
     tree, later = script.tree(), STAGES[STAGES.index(stage) + 1 :]
@@ -53,7 +50,7 @@ def stopped_at(script: Script, stage: str) -> Script:
                 (call, f"({{}} or {box}[-1]).module()" if is_nested else f"{box}[-1].module()", _take(call, 0, "path"))
             )
     for call, template, operand in reversed(edits):  # Later steps hold the earlier ones, so they go first.
-        wrapper = ast.Expr(_expression(template.format("_HOLE_")))
+        wrapper = ast.Expr(parse_expression(template.format("_HOLE_")))
         for name in [node for node in ast.walk(wrapper) if isinstance(node, ast.Name) and node.id == "_HOLE_"]:
             replace_node(wrapper, name, operand or ast.Constant(None))
         replace_node(tree, call, wrapper.value)
@@ -63,10 +60,10 @@ def stopped_at(script: Script, stage: str) -> Script:
 
 
 def with_export_argument(text: str, name: str, value: object) -> str:
-    tree = ast.parse(text)
+    tree = parse(text)
     for call in _calls(tree, "export"):
         others = [keyword for keyword in call.keywords if keyword.arg != name]
-        call.keywords = [*others, ast.keyword(name, _expression(repr(value)))]
+        call.keywords = [*others, ast.keyword(name, parse_expression(repr(value)))]
     return ast.unparse(tree)
 
 
@@ -127,7 +124,7 @@ class ExportedScript:
         return name if calls else None
 
     def comparing(self, difference: Difference) -> str | None:
-        tree = ast.parse(self.plain())
+        tree = parse(self.plain())
         call = call_at(tree, difference.site) if difference.site else None
         if call is None or (reference := self._reference(tree)) is None:
             return None
@@ -137,12 +134,12 @@ class ExportedScript:
             part.value if isinstance(part, ast.Starred | ast.keyword) else part for part in call.args + call.keywords
         ]:
             _named(tree, call, value, "given", lines)
-        eager = ast.unparse(ast.Call(_expression(reference), call.args, call.keywords))
+        eager = ast.unparse(ast.Call(parse_expression(reference), call.args, call.keywords))
         if is_last := statement is tree.body[-1]:
             tree.body[-1:] = parsed([*lines, f"expected = {eager}", f"actual = {ast.unparse(call)}"])
         else:
             seen = unused_name(tree, "seen")
-            both = _expression(f"({seen}.append(({eager}, {ast.unparse(call)})) or {seen}[-1][1])")
+            both = parse_expression(f"({seen}.append(({eager}, {ast.unparse(call)})) or {seen}[-1][1])")
             replace_node(tree, statement, [*parsed(lines), statement])
             replace_node(statement, call, both)
             tree.body = [*parsed([f"{seen} = []"]), *tree.body, *parsed([f"expected, actual = zip(*{seen})"])]

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from torchrepro_minify.contract.parsing import parse
 from torchrepro_minify.judge.errors import kinds_in
 from torchrepro_minify.runtime.observer import Observer
 from torchrepro_minify.runtime.run import Run
@@ -41,7 +42,7 @@ class _Valueless(Runs):
 
 def _faked(text: str) -> str:
     """Before the first import, and on its line."""
-    imports = (node for node in ast.parse(text).body if isinstance(node, ast.Import | ast.ImportFrom))
+    imports = (node for node in parse(text).body if isinstance(node, ast.Import | ast.ImportFrom))
     first = next((node for node in imports if getattr(node, "module", "") != "__future__"), None)
     lines = text.split("\n")
     if first and first.col_offset == 0:

@@ -10,6 +10,7 @@ from typing import Any
 from torchrepro_minify.candidates.sketch import indented, within
 from torchrepro_minify.candidates.source.flatten import flattened
 from torchrepro_minify.candidates.source.script import Script, script_from
+from torchrepro_minify.contract.parsing import parse
 from torchrepro_minify.pipeline.case import Opening
 from torchrepro_minify.runtime.observer import Observer
 from torchrepro_minify.runtime.places import Line, is_pythons
@@ -78,7 +79,7 @@ def _lifted(finding: Finding, observer: Observer) -> Iterator[tuple[str, Lift]]:
 
 def _opening(text: str | ast.Module, origin: str, borrowed: Mapping[str, str] = {}) -> Iterator[Opening]:
     with contextlib.suppress(SyntaxError):
-        if script := script_from(ast.parse(text) if isinstance(text, str) else text, is_pruned=True):
+        if script := script_from(parse(text) if isinstance(text, str) else text, is_pruned=True):
             yield Opening(script.text, origin, tuple(borrowed.items()))
 
 

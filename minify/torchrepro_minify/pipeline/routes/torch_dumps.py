@@ -10,6 +10,7 @@ from collections.abc import Callable
 from torchrepro_minify.candidates.constants.finding import Inventory, rewritten
 from torchrepro_minify.candidates.constants.inventing import stand_ins
 from torchrepro_minify.candidates.text import formatted
+from torchrepro_minify.contract.parsing import parse
 from torchrepro_minify.pipeline.routes.variables import Variables, with_variables
 from torchrepro_minify.pipeline.routes.vocabulary import Vocabulary
 from torchrepro_minify.runtime.run import Run
@@ -39,7 +40,7 @@ def _is_of_this_machine(statement: ast.stmt) -> bool:
 
 def _runnable(dump: str, failure: Failure) -> str:
     """It shows the fault once, on random inputs."""
-    tree = ast.parse(dump)
+    tree = parse(dump)
     tree.body = [statement for statement in tree.body if not _is_of_this_machine(statement)]
     wanted = {"command": "run", "save_dir": None, "check_str": None, "accuracy": _compares(failure)}
     for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
@@ -53,7 +54,7 @@ def _runnable(dump: str, failure: Failure) -> str:
 def _with_made_up_constants(text: str, words: Vocabulary) -> str:
     """ATen's operators take sizes and strides as lists."""
     inventory = Inventory.of([text])
-    lists = [node.elts for node in ast.walk(ast.parse(text)) if isinstance(node, ast.List)]
+    lists = [node.elts for node in ast.walk(parse(text)) if isinstance(node, ast.List)]
     inventory.sizes.update(size for items in lists for item in items if type(size := getattr(item, "value", "")) is int)
     private = words.private_among(inventory.telling(words.written), inventory, are_needed=False)
     return rewritten(text, stand_ins(private, inventory)[0])

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from torchrepro_minify.candidates.constants.finding import Constant, Inventory
+from torchrepro_minify.contract.parsing import parse
 from torchrepro_minify.pipeline.case import Case
 from torchrepro_minify.runtime.watch import Limits
 from torchrepro_minify.wire.plan import Plan
@@ -34,7 +35,7 @@ def _function_bodies(texts: Iterable[str]) -> Iterator[str]:
     """In what was lifted out of a run, these are the user's code, and all else is recorded values."""
     for text in texts:
         with contextlib.suppress(SyntaxError):
-            functions = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef)]
+            functions = [node for node in ast.walk(parse(text)) if isinstance(node, ast.FunctionDef)]
             yield from (ast.unparse(statement) for function in functions for statement in function.body)
 
 
@@ -50,7 +51,7 @@ class Vocabulary:
         texts = [*_function_bodies([setup.definitions]), setup.operators]
         if case.observer is None:
             texts += _function_bodies(opening.text for opening in case.openings())
-        trees = [ast.parse(text) for text in texts]
+        trees = [parse(text) for text in texts]
         if case.observer and not case.observer.project.trace_summary:
             trees += [source.tree for source in case.observer.project.sources.values()]
         values = (node.value for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant))

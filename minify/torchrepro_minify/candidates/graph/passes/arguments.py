@@ -8,13 +8,14 @@ from functools import partial
 from torchrepro_minify.candidates.graph.edits import pruned
 from torchrepro_minify.candidates.graph.passes.work import Work
 from torchrepro_minify.candidates.graph.program import Program
+from torchrepro_minify.contract.parsing import parse
 
 _Edit = Callable[[], Program | None]
 _LIKELY_DEFAULTS = (None, False, True, 0, 0.0, 1e-5)
 
 
 def _rewritten(program: Program, position: int, change: Callable[[ast.Call], object]) -> Program | None:
-    tree = ast.parse(program.steps[position].code)
+    tree = parse(program.steps[position].code)
     if not isinstance(call := getattr(tree.body[-1], "value", None), ast.Call) or not change(call):
         return None
     step = replace(program.steps[position], code=ast.unparse(tree))

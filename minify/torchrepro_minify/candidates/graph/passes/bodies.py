@@ -9,6 +9,7 @@ from torchrepro_minify.candidates.graph.edits import Substitute, pruned
 from torchrepro_minify.candidates.graph.passes.work import Work
 from torchrepro_minify.candidates.graph.program import Program, Step, names_in
 from torchrepro_minify.candidates.text import used_names
+from torchrepro_minify.contract.parsing import parse
 
 
 def _inner(tree: ast.Module) -> list[tuple[ast.FunctionDef, ast.stmt]]:
@@ -18,7 +19,7 @@ def _inner(tree: ast.Module) -> list[tuple[ast.FunctionDef, ast.stmt]]:
 
 def _without(code: str, position: int, operand: str | None) -> str:
     """Remove one inner statement. Its users take `operand` in its place."""
-    function, statement = _inner(tree := ast.parse(code))[position]
+    function, statement = _inner(tree := parse(code))[position]
     function.body.remove(statement)
     if operand and isinstance(statement, ast.Assign):
         Substitute({ast.unparse(statement.targets[0]): operand}).visit(function)
@@ -26,7 +27,7 @@ def _without(code: str, position: int, operand: str | None) -> str:
 
 
 def _removals(code: str) -> Iterator[Callable[[], str]]:
-    for position, (function, statement) in reversed(list(enumerate(_inner(ast.parse(code))))):
+    for position, (function, statement) in reversed(list(enumerate(_inner(parse(code))))):
         operands: list[str | None] = [None]
         if isinstance(statement, ast.Assign) and ast.unparse(statement.targets[0]) in used_names(function):
             operands = [name for name in names_in(ast.unparse(statement.value)) if name not in ("torch", "F", "ctx")]

@@ -10,6 +10,7 @@ from torchrepro_minify.candidates.source.passes.work import Work
 from torchrepro_minify.candidates.source.script import Change, Script
 from torchrepro_minify.candidates.source.trees import defined_by, replace_node, statement_of
 from torchrepro_minify.candidates.text import bound_names, used_names
+from torchrepro_minify.contract.parsing import parse, parse_expression
 
 _CALLED, _REGISTERS = ("forward", "__call__"), ("self.register_buffer", "self.register_parameter")
 
@@ -31,7 +32,7 @@ def _construction(init: ast.FunctionDef | None, call: ast.Call) -> list[ast.stmt
         return None
     values = [f"{name} = {ast.unparse(value)}" for name, value in given.items() if name != ast.unparse(value)]
     body = [_as_assignment(part) for part in init.body if "super()" not in ast.unparse(part)]
-    return [*ast.parse("\n".join(values)).body, *body]
+    return [*parse("\n".join(values)).body, *body]
 
 
 def _own_attributes(nodes: list[ast.stmt]) -> list[ast.Attribute]:
@@ -63,7 +64,7 @@ def _dissolve(tree: ast.Module, owner: ast.ClassDef) -> bool:
         n for n in ast.walk(statement) if isinstance(n, ast.Call) and getattr(n.func, "value", None) is calls[0]
     ]
     moved = [node for node in wrappers if getattr(node.func, "attr", "") in ("eval", "train", "to")]
-    replace_node(statement, (moved or calls)[0], ast.parse(entry, mode="eval").body)
+    replace_node(statement, (moved or calls)[0], parse_expression(entry))
     replace_node(tree, statement, [*made, statement])
     replace_node(tree, owner, [*constants, *methods.values()])
     others = {id(node) for part in ast.walk(tree) if isinstance(part, ast.ClassDef) for node in _own_attributes([part])}
@@ -79,7 +80,7 @@ def _use_its_base(tree: ast.Module, owner: ast.ClassDef) -> bool:
     stored = (node for node in ast.walk(tree) if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store))
     if any(ast.unparse(node.value) == owner.name for node in stored):
         return False
-    base = owner.bases[0] if owner.bases else ast.parse("types.SimpleNamespace", mode="eval").body
+    base = owner.bases[0] if owner.bases else parse_expression("types.SimpleNamespace")
     replace_node(tree, owner, [])
     for heir in (node for node in ast.walk(tree) if isinstance(node, ast.ClassDef) and not owner.bases):
         heir.bases = [own for own in heir.bases if ast.unparse(own) != owner.name]

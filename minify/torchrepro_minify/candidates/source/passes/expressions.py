@@ -10,6 +10,7 @@ from typing import Any
 from torchrepro_minify.candidates.source.passes.work import Work, nodes_of
 from torchrepro_minify.candidates.source.script import Change, Script
 from torchrepro_minify.candidates.source.trees import is_constructor, replace_node
+from torchrepro_minify.contract.parsing import parse_expression
 
 _LISTS = ("elts", "args", "keywords", "decorator_list", "bases", "values", "items", "ifs", "handlers")
 _A_LOSS = re.compile(r"torch\.randn?\(\(\), .*requires_grad")
@@ -20,7 +21,7 @@ _SMALL, _FEW_NUMBERS, _LONG_RUN = 4, 6, 100
 
 
 def _become(tree: ast.Module, node: ast.AST, text: str) -> bool:
-    return replace_node(tree, node, ast.parse(text, mode="eval").body)
+    return replace_node(tree, node, parse_expression(text))
 
 
 def replace_by_values(work: Work) -> None:

@@ -10,6 +10,7 @@ from torchrepro_minify.candidates.source.passes.work import Work
 from torchrepro_minify.candidates.source.script import Change, Script
 from torchrepro_minify.candidates.source.trees import is_constructor, replace_node, statement_of
 from torchrepro_minify.candidates.text import bound_names, used_names
+from torchrepro_minify.contract.parsing import parse
 
 _MAX_INLINED = 70
 
@@ -132,7 +133,7 @@ def _inline(tree: ast.Module, function: ast.FunctionDef) -> bool:
     direct: dict[str, ast.expr] = {
         n: v for n, v in given.items() if n not in stored and isinstance(v, ast.Name | ast.Constant | ast.Attribute)
     }
-    body = [ast.parse(f"{name} = {ast.unparse(value)}").body[0] for name, value in given.items() if name not in direct]
+    body = [parse(f"{name} = {ast.unparse(value)}").body[0] for name, value in given.items() if name not in direct]
     body += [Rename(direct).visit(part) for part in function.body if "super()" not in ast.unparse(part) or not is_init]
     replace_node(tree, function, [])
     if is_init:

@@ -11,6 +11,7 @@ from torchrepro_minify.candidates.source.passes.work import Work, nodes_of
 from torchrepro_minify.candidates.source.script import Change, Script
 from torchrepro_minify.candidates.source.trees import replace_node
 from torchrepro_minify.candidates.text import bound_names, used_names
+from torchrepro_minify.contract.parsing import parse_expression
 
 _FEW_ROUNDS = 3
 
@@ -42,7 +43,7 @@ def _start_from_values(tree: ast.Module, function: ast.FunctionDef, count: int, 
     function.args = ast.arguments([], [*receiver, ast.arg(made.targets[0].id)], None, [], [], None, [])
     del function.body[:count]
     for call, value in zip(callers, values, strict=False):
-        call.args, call.keywords = [ast.parse(value, mode="eval").body], []
+        call.args, call.keywords = [parse_expression(value)], []
     return len(callers) == len(values)
 
 
@@ -54,7 +55,7 @@ def _over_values(_tree: ast.Module, node: Any, place: int, values: list[str]) ->
     expression, loop = list(ast.walk(node))[place], _loop_of(node)
     variables = bound_names(loop.target)
     replace_node(node, expression, stand_in := ast.Name("_", ast.Load()))
-    loop.iter = ast.parse(f"({', '.join(values)},)", mode="eval").body
+    loop.iter = parse_expression(f"({', '.join(values)},)")
     is_free = not used_names(node) & variables
     stand_in.id = "given" if values[0].startswith("torch.") else min(variables, default="given")
     loop.target = ast.Name(stand_in.id, ast.Store())

@@ -14,6 +14,7 @@ from torchrepro_minify.candidates.source.script import Change, Script
 from torchrepro_minify.candidates.source.trace import Trace
 from torchrepro_minify.candidates.source.trees import own_blocks, replace_node
 from torchrepro_minify.candidates.text import bound_names, used_names
+from torchrepro_minify.contract.parsing import parse, parse_expression
 
 _SMALL_BLOCK = 4
 _LONG_BLOCK = 40
@@ -35,7 +36,7 @@ def _mends(script: Script, position: int, field: str, part: slice, trace: Trace)
         if isinstance(node := nodes[place], ast.Name) and node.id in names and after < node.lineno <= until
     ]
     values = {name: text for _, _, name, text in sorted(readers, reverse=True)}
-    return [ast.parse(f"{name} = {text}").body[0] for name, text in sorted(values.items())]
+    return [parse(f"{name} = {text}").body[0] for name, text in sorted(values.items())]
 
 
 def _delete(_tree: ast.Module, owner: Any, field: str, part: slice, mends: Callable[[], list[ast.stmt]] | None) -> bool:
@@ -46,7 +47,7 @@ def _delete(_tree: ast.Module, owner: Any, field: str, part: slice, mends: Calla
 def _return_early(tree: ast.Module, function: ast.FunctionDef, count: int) -> bool:
     last = function.body[count - 1]
     names = ", ".join(sorted(bound_names(last))) if isinstance(last, ast.Assign) else ""
-    function.body[count:] = ast.parse(f"return {names}").body if names else []
+    function.body[count:] = parse(f"return {names}").body if names else []
     return True
 
 
@@ -134,16 +135,16 @@ def _firsts(target: ast.expr, items: ast.expr, pick: str) -> list[str]:
 
 
 def _first_round(tree: ast.Module, node: ast.For, pick: str) -> bool:
-    return replace_node(tree, node, [*ast.parse("\n".join(_firsts(node.target, node.iter, pick))).body, *node.body])
+    return replace_node(tree, node, [*parse("\n".join(_firsts(node.target, node.iter, pick))).body, *node.body])
 
 
 def _plain_rounds(tree: ast.Module, node: ast.For, rounds: int) -> bool:
-    node.target, node.iter = ast.Name("_", ast.Store()), ast.parse(f"range({rounds})", mode="eval").body
+    node.target, node.iter = ast.Name("_", ast.Store()), parse_expression(f"range({rounds})")
     return True
 
 
 def _fewer_rounds(_tree: ast.Module, node: ast.For, rounds: int) -> bool:
-    node.iter = ast.parse(f"range({rounds})", mode="eval").body
+    node.iter = parse_expression(f"range({rounds})")
     return True
 
 
@@ -171,7 +172,7 @@ def unwrap_repeats(work: Work) -> None:
 
 def _roll(_tree: ast.Module, module: ast.Module, part: slice, text: str) -> bool:
     loop = f"for _ in range({part.stop - part.start}):\n{textwrap.indent(text, '    ')}"
-    module.body[part] = ast.parse(loop).body
+    module.body[part] = parse(loop).body
     return True
 
 
