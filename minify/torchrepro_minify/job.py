@@ -27,7 +27,7 @@ from torchrepro_minify.pipeline.routes.choice import reproduce
 from torchrepro_minify.pipeline.routes.openings import openings
 from torchrepro_minify.pipeline.subject import Subject
 from torchrepro_minify.pipeline.suites import test_of
-from torchrepro_minify.runtime import users_kernels
+from torchrepro_minify.runtime import users_cache
 from torchrepro_minify.runtime.interpreter import REPRO_NAME, Interpreter
 from torchrepro_minify.runtime.observer import Observer, files_of
 from torchrepro_minify.runtime.progress import Progress
@@ -82,7 +82,7 @@ def carry_out(spec: JobSpec, interpreter: Interpreter) -> Report:
     project = intake.prepare(spec.input, spec.options, work, spec.unpack_limits)
     to_patch = _project_to_patch(spec, project)
     interpreter.isolation.admit(files_of(to_patch or project))
-    users_kernels.copy_newest(interpreter.isolation.users_caches, interpreter.kernels)
+    users_cache.copy_newest_kernels(interpreter.isolation.users_caches, interpreter.kernels)
     case = _case(spec, project, interpreter)
     if spec.task == "capture":
         return publisher.publish(capture.pack(case, project, spec.out / capture.FILE_NAME), None, case.artifacts)

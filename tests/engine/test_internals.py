@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from torchrepro_minify.runtime import users_kernels
+from torchrepro_minify.runtime import users_cache
 from torchrepro_minify.runtime.watch import Limits
 from torchrepro_minify.wire.plan import Plan
 
@@ -114,5 +114,5 @@ def test_only_the_users_finished_kernels_are_copied(tmp_path):
         (path := tmp_path / "cache" / "ab" / name).write_bytes(data)
         os.utime(path, None if data == b"half" else (0, 0))
     (built := tmp_path / "built").mkdir()
-    users_kernels.copy_newest([tmp_path / "cache", tmp_path / "absent"], built)
+    users_cache.copy_newest_kernels([tmp_path / "cache", tmp_path / "absent"], built)
     assert [(path.name, path.stat().st_nlink) for path in built.iterdir()] == [("cab1.main.so", 1)]

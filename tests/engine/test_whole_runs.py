@@ -98,3 +98,21 @@ def test_a_backward_pass_that_draws_another_mask_than_the_forward_one_is_a_fault
         fn(torch.ones(64, requires_grad=True)).sum().backward()
     """)
     assert (report.verdict, report.accuracy.aspect) == ("accuracy", "gradient")
+
+
+@pytest.mark.parametrize(("seconds", "runs_again"), [(60, False), (1e-9, True)])
+def test_the_first_run_is_the_whole_one_while_its_digests_are_cheap(engine, monkeypatch, seconds, runs_again):
+    monkeypatch.setattr("torchrepro_minify.runtime.runs._DIGEST_SECONDS", seconds)
+    assert engine.diagnose(STRIDES).verdict == "accuracy"
+    assert any("compiled again" in event.text for event in engine.events) == runs_again
+
+
+def test_recording_what_is_printed_does_not_change_dynamos_error(engine):
+    report = engine.diagnose("""
+        import sys
+        import torch
+
+        torch.compile(lambda x: (sys.stdout.write("step"), x + 1), backend="eager", fullgraph=True)(torch.ones(2))
+    """)
+    assert report.verdict == "crash"
+    assert "TextIOWrapper" in report.error.traceback

@@ -1,5 +1,6 @@
 """Runs the user's project, each time from the same start."""
 
+import copy
 import os
 import re
 import shutil
@@ -17,7 +18,7 @@ from torchrepro_minify.runtime.interpreter import Interpreter
 from torchrepro_minify.runtime.own_frames import without_own_frames
 from torchrepro_minify.runtime.run import Run
 from torchrepro_minify.runtime.sources import own_namespaces
-from torchrepro_minify.runtime.users_kernels import LINK_SECONDS
+from torchrepro_minify.runtime.users_cache import LINK_SECONDS, copy_graphs_like
 from torchrepro_minify.runtime.watch import Limits
 from torchrepro_minify.wire.plan import Mode, Plan
 
@@ -55,6 +56,16 @@ class Observer:
         other._keeps_cache = True
         if self.mapped_from_cuda:
             other.map_to_cpu()
+        return other
+
+    def on_the_users_graphs(self) -> "Observer | None":
+        """None unless their cache has a graph that this one's runs have compiled too. A patch is tried without it."""
+        folder = self.interpreter.work / "users-graphs"
+        caches = [] if self._keeps_cache else self.interpreter.isolation.users_caches
+        if not any(copy_graphs_like(self._cache, cache, folder) for cache in caches):
+            return None
+        other = copy.copy(self)
+        other._cache, other._keeps_cache, other.logs = folder, True, {}
         return other
 
     @property

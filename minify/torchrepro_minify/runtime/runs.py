@@ -17,6 +17,8 @@ _PATIENT_SHARE = 0.3
 """A shadow run must get as far as the compiled one, and it is slower."""
 _FIRST_CALL_SHARE = 0.8
 """Nothing can be learnt until one call has returned, so that gets most of the budget if it needs it."""
+_DIGEST_SECONDS = 1
+"""Digests in the first run spare a second one, but must not keep the first from reaching a late fault."""
 _CACHED_SHARE = 0.4
 """Of a compilation's time, what is left when its graph is cached: Dynamo traces again."""
 
@@ -42,7 +44,13 @@ class Runs:
         seconds = self._seconds("compiled") if self._settle else _PATIENT_SHARE * self.observer.progress.left
         first_call = _FIRST_CALL_SHARE * self.observer.progress.left
         limits = Limits(seconds, self.options.patience, self._settle, in_proportion=True, first_call=first_call)
-        return self.observer.run("compiled", limits, "compiled.log", defaults=self._defaults)
+        digests: dict[str, Any] = {"digests": True, "digest_seconds": _DIGEST_SECONDS}
+        return self.observer.run("compiled", limits, "compiled.log", defaults=self._defaults, **digests)
+
+    @property
+    def tells_all(self) -> bool:
+        """Whether the compiled run has its digests, up to the script's end."""
+        return self.compiled.passed and not any(record.subject == "undigested" for record in self.compiled.all(Noted))
 
     @property
     def would_get_further(self) -> bool:
@@ -115,6 +123,8 @@ class Runs:
 
     @cached_property
     def whole(self) -> Run:
+        if self.tells_all and not self.draws_random_numbers:
+            return self.compiled
         self.observer.progress.log("Running it compiled again, to compare all that it computes and prints.")
         return self.run_whole()
 

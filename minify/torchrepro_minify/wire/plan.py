@@ -49,6 +49,8 @@ class Plan:
 
     digests: bool = False
     """Summarise what each call returns and changes, and keep what the script prints."""
+    digest_seconds: float | None = None
+    """The digests end, with a note, once they have taken this long."""
     outlines: bool = False
     """Note how the calls differ from one another, and what becomes of their results."""
     disturbed: bool = False

@@ -1,12 +1,10 @@
 """A script as a repro: with the check that makes its fault an exit status."""
 
-import ast
 import re
 from collections.abc import Callable, Sequence
 
 from torchrepro_minify.candidates.sketch import SEED, Sides, indented
-from torchrepro_minify.candidates.source.script import Script
-from torchrepro_minify.candidates.source.trees import lines_of
+from torchrepro_minify.candidates.source.script import IMPORTS, Script
 from torchrepro_minify.candidates.source.twice import run_twice
 from torchrepro_minify.candidates.text import draws_random_numbers, with_imports
 from torchrepro_minify.contract.parsing import parse
@@ -20,9 +18,9 @@ def _draws_in_python(text: str) -> bool:
 
 class SourceSketch:
     def __init__(self, script: Script) -> None:
-        self._text, statements = script.text, script.tree().body
-        self._imports: list[ast.stmt] = [node for node in statements if isinstance(node, ast.Import | ast.ImportFrom)]
-        self._rest = [node for node in statements if node not in self._imports]
+        self._text = script.text
+        self._imports = [part.text for part in script.parts if part.kind in IMPORTS]
+        self._rest = [part.text for part in script.parts if part.kind not in IMPORTS]
 
     def _seeds(self) -> list[str]:
         text = self._text
@@ -31,15 +29,15 @@ class SourceSketch:
         return [line for line, is_needed in wanted.items() if is_needed and line.partition("(")[0] not in text]
 
     def _file(self, lines: list[str]) -> str:
-        return with_imports("\n".join([*lines_of(self._imports), "", *self._seeds(), *lines, ""]))
+        return with_imports("\n".join([*self._imports, "", *self._seeds(), *lines, ""]))
 
     def plain(self, lead: Sequence[str] = (), eager_first: bool = False) -> str:
-        return self._file([*lead, *lines_of(self._rest)])
+        return self._file([*lead, *self._rest])
 
     def measuring(self, check: Callable[[Sides], list[str]]) -> str:
-        call = ["with torch.compiler.set_stance(stance):", *indented(lines_of(self._rest[-1:]) or ["pass"])]
+        call = ["with torch.compiler.set_stance(stance):", *indented(self._rest[-1:] or ["pass"])]
         sides = Sides("stance", call, '"force_eager"', '"default"', "cuda" in self._text)
-        return self._file([*lines_of(self._rest[:-1]), *check(sides)])
+        return self._file([*self._rest[:-1], *check(sides)])
 
     def comparing(self, difference: Difference) -> str | None:
         lines = run_twice(parse(self.plain()), difference)

@@ -18,7 +18,7 @@ from torchrepro_minify.search.edits import Edit, edit_between, merged_lines
 Change = Callable[[ast.Module, Any], object]
 """Edits a node of a fresh tree in place, and returns something false to decline."""
 _ALWAYS_BOUND = frozenset({*vars(builtins), "__file__", "__class__"})
-_IMPORTS = (ast.Import, ast.ImportFrom)
+IMPORTS = (ast.Import, ast.ImportFrom)
 _SET_APART = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
@@ -82,7 +82,7 @@ class Script:
         return script if script and script.undefined <= self.undefined else None
 
     def _lines(self) -> list[str]:
-        return [line for part in self.parts if part.kind not in _IMPORTS for line in part.text.split("\n")]
+        return [line for part in self.parts if part.kind not in IMPORTS for line in part.text.split("\n")]
 
     def edit_to(self, other: "Script") -> Edit | None:
         return edit_between(*([line for line in own._lines() if line.strip() != "pass"] for own in (self, other)))
@@ -91,7 +91,7 @@ class Script:
         """With what `other` has changed of `base`, unless this one has changed the same lines."""
         if (lines := merged_lines(base._lines(), self._lines(), other._lines())) is None:
             return None
-        imports = dict.fromkeys(part.text for own in (self, other) for part in own.parts if part.kind in _IMPORTS)
+        imports = dict.fromkeys(part.text for own in (self, other) for part in own.parts if part.kind in IMPORTS)
         try:
             script = script_from(parse("\n".join([*imports, *lines])), is_pruned=True)
         except SyntaxError:
@@ -100,7 +100,7 @@ class Script:
 
 
 def _narrowed(part: Part, needed: set[str]) -> Part:
-    if part.kind not in _IMPORTS or not part.is_optional or part.binds <= needed:
+    if part.kind not in IMPORTS or not part.is_optional or part.binds <= needed:
         return part
     statement: Any = parse(part.text).body[0]
     statement.names = [alias for alias in statement.names if bound_names(alias) & needed]
@@ -121,7 +121,7 @@ def _in_use(parts: list[Part]) -> list[Part]:
             waiting += binders[name]
     kept = [part for part in parts if not part.is_optional or part.binds & needed or _is_future(part)]
     narrowed = [part if _is_future(part) else _narrowed(part, needed) for part in kept]
-    return [part for place, part in enumerate(narrowed) if part.kind not in _IMPORTS or part not in narrowed[:place]]
+    return [part for place, part in enumerate(narrowed) if part.kind not in IMPORTS or part not in narrowed[:place]]
 
 
 def _is_future(part: Part) -> bool:
@@ -129,7 +129,7 @@ def _is_future(part: Part) -> bool:
 
 
 def _joined(parts: Iterable[Part]) -> Script:
-    ordered = sorted(parts, key=lambda part: (not _is_future(part), part.kind not in _IMPORTS))
+    ordered = sorted(parts, key=lambda part: (not _is_future(part), part.kind not in IMPORTS))
     script = Script("\n".join("\n" * (part.kind in _SET_APART) + part.text for part in ordered).lstrip("\n"))
     vars(script)["parts"] = ordered
     return script

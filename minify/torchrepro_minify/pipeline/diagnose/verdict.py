@@ -6,7 +6,7 @@ from dataclasses import replace
 from torchrepro_minify.candidates.setup import Setup
 from torchrepro_minify.candidates.source.registrations import registrations
 from torchrepro_minify.contract.report import Report, SideFinding, Size
-from torchrepro_minify.pipeline.diagnose import environment, fake_tensors, no_fault, refusals
+from torchrepro_minify.pipeline.diagnose import environment, fake_tensors, no_fault, refusals, stale_cache
 from torchrepro_minify.pipeline.diagnose.users_log import held_against_log, shows_another_fault
 from torchrepro_minify.pipeline.routes.variables import variables_of
 from torchrepro_minify.pipeline.suites import failed_tests
@@ -153,5 +153,10 @@ def diagnose(observer: Observer) -> Finding:
     if is_still_open and (traced := fake_tensors.tracing_fault(observer)):
         runs, found = traced
         observer.has_fake_tensors = True
+    elif isinstance(found, dict) and not observer.progress.stop.is_set():
+        if isinstance(cached := stale_cache.with_the_users_graphs(runs, examined), Report):
+            found = Finding(cached)
+        elif cached:
+            found["cache"] = cached
     observer.progress.begin("diagnose")
     return completed(runs, found if isinstance(found, Finding) else _unexamined(runs, _without_a_finding(runs, found)))

@@ -1,6 +1,5 @@
 """Runs a script as `python script.py` would."""
 
-import importlib
 import os
 import runpy
 import sys
@@ -16,7 +15,8 @@ def enter_project(plan: Plan) -> None:
     first = plan.root if plan.is_module else str(Path(plan.root, plan.entry).parent)
     named = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry and entry not in sys.path]
     sys.path[:] = [first, *named, *(entry for entry in sys.path if entry)]
-    importlib.invalidate_caches()
+    for entry in sys.path:
+        sys.path_importer_cache.pop(entry, None)
 
 
 def run_script(plan: Plan, extra_globals: dict[str, Any] | None = None) -> dict[str, Any]:

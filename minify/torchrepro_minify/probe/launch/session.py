@@ -20,6 +20,7 @@ from ..recording.race import RaceRecorder
 from ..recording.recorder import Recorder
 from ..recording.shadow import ShadowRecorder
 from . import disturbance, fake_cuda, introspection, suites
+from .importing import after_import
 
 _RECORDERS = {"shadow": ShadowRecorder, "race": RaceRecorder, "moved": MovedRecorder}
 
@@ -30,7 +31,7 @@ _exporting: Exporting | None = None
 def begin(plan: Plan) -> None:
     global recorder, _exporting
     warming.restore_threads()
-    hide_frames_from_pytest()
+    after_import("_pytest", hide_frames_from_pytest)
     # The same seeds in every run make runs comparable, even for a script that sets none.
     random.seed(0)
     torch.manual_seed(0)

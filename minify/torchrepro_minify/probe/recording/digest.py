@@ -1,15 +1,17 @@
 """Summarises what a script's calls return and change, and what it prints, so that two runs can be compared."""
 
+import math
 import random
 import re
 import sys
 from collections.abc import Callable
+from time import perf_counter
 from typing import Any
 
 import torch
 
 from ...wire.differences import BACKENDS_OWN, RAISED, RANDOM, RESULT, Site
-from ...wire.records import Digest, Printed
+from ...wire.records import Digest, Noted, Printed
 from ..internals import devices
 from ..internals.graphs import is_plain_tensor
 from ..internals.hooks import hide_from_dynamo
@@ -53,8 +55,9 @@ class _Tee:
 
     @hide_from_dynamo
     def write(self, text: str) -> Any:
-        frame = sys._getframe(1)
-        self._written.append((frame.f_code.co_filename, frame.f_lineno, text))
+        if not torch.compiler.is_dynamo_compiling():  # Dynamo must meet what it would in the real stream.
+            frame = sys._getframe(1)
+            self._written.append((frame.f_code.co_filename, frame.f_lineno, text))
         return self._stream.write(text)
 
     def __getattr__(self, name: str) -> Any:
@@ -62,8 +65,9 @@ class _Tee:
 
 
 class Digester:
-    def __init__(self, root: str, journal: Journal) -> None:
+    def __init__(self, root: str, journal: Journal, seconds: float | None = None) -> None:
         self._reach, self._journal = Reach(root, _MAX_ITEMS), journal
+        self._seconds = math.inf if seconds is None else seconds
         self._backends: list[Any] = []
         self._backends_names: set[str] = set()
         self._written: list[tuple[str, int, str]] = []
@@ -101,7 +105,7 @@ class Digester:
         return self._digest(roots_at_call(function, None)) if is_full else {}
 
     def after(self, call: int, event: str, before: _Summaries, function: Any, result: Any, raised: str = "") -> None:
-        if before or (call <= _BRIEF_CALLS and event == "call"):
+        if self._seconds > 0 and (before or (call <= _BRIEF_CALLS and event == "call")):
             after = self._digest(roots_at_call(function, result) if before else {RESULT: result}) | {RAISED: raised}
             changed = {path: value for path, value in after.items() if before.get(path, ...) != value}
             self._journal.write(Digest(call, event, call_site(), before, changed))
@@ -111,6 +115,15 @@ class Digester:
         self._journal.write(Digest(call, "end", site, {}, self._digest(script_globals)))
 
     def _digest(self, roots: dict[str, Any]) -> _Summaries:
+        if self._seconds <= 0:
+            return {}
+        started, digest = perf_counter(), self._summaries(roots)
+        self._seconds -= perf_counter() - started
+        if self._seconds <= 0:
+            self._journal.write(Noted("undigested"))
+        return digest
+
+    def _summaries(self, roots: dict[str, Any]) -> _Summaries:
         digest: _Summaries = {RANDOM: _random_streams()}
         theirs = self._backends_names | {name for name in roots if any(roots[name] is b for b in self._backends)}
         for path, value in self._reach.walk(roots):

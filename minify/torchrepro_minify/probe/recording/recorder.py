@@ -65,7 +65,7 @@ class Recorder:
     def __init__(self, plan: Plan, journal: Journal) -> None:
         self.plan, self.journal = plan, journal
         self.keeper = Keeper(plan.values)
-        self.digester = Digester(plan.root, journal) if plan.digests else None
+        self.digester = Digester(plan.root, journal, plan.digest_seconds) if plan.digests else None
         self.call = 0
         self.is_unwatched = False
         self.around_call: Callable[[Callable[[], Any]], Any] = lambda proceed: proceed()

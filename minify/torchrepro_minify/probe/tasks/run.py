@@ -1,6 +1,7 @@
 """Carries out one plan in this process."""
 
 import importlib
+import itertools
 import os
 import sys
 import threading
@@ -38,7 +39,7 @@ def run_and_exit(plan_path: str) -> NoReturn:
     if plan.mode != "plain":
         os.environ[PLAN_VARIABLE] = plan_path
     os.chdir(plan.root)
-    status, known = 0, set(sys.modules)
+    status, known = 0, len(sys.modules)
     try:
         module, function = TASKS[plan.task]
         getattr(importlib.import_module(module, __package__), function)(plan)
@@ -51,11 +52,16 @@ def run_and_exit(plan_path: str) -> NoReturn:
         status = 1
         Journal(plan.folder).write(Fatal(describe_error(error)))
         traceback.print_exc()
-    Journal(plan.folder).write(Imported([name for name in list(sys.modules) if name not in known]))
+    Journal(plan.folder).write(Imported(_imported_after(known)))
     if status == 0 and os.getpid() == pid:
         _wait_for_the_rest(plan)
     flush_streams()
     os._exit(status & 0xFF)
+
+
+def _imported_after(count: int) -> list[str]:
+    """In a fork, a look at every module's name would copy each page that holds one: a quarter of a short run's time."""
+    return list(itertools.islice(reversed(sys.modules), max(0, len(sys.modules) - count)))[::-1]
 
 
 def _ticks(pid: int) -> int:
