@@ -31,18 +31,21 @@ def tree_seconds(process: psutil.Process) -> float:
     return total
 
 
-def _seconds(command: list[str], out: Path) -> tuple[float, float]:
-    """Up to the repro, and after it."""
-    with out.with_suffix(".log").open("w") as log:
-        job = psutil.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
-    seconds = None
-    while job.status() != psutil.STATUS_ZOMBIE:
-        if seconds is None and (out / "repro.py").exists():
-            seconds = tree_seconds(job)
-        time.sleep(0.1)
-    total = tree_seconds(job)
-    job.wait()
-    return round(seconds or total, 1), round(total - (seconds or total), 1)
+def job_seconds(command: list[str], out: Path, users_cache: Path | None = None) -> tuple[float, float, float]:
+    """Up to the verdict, up to the repro, and after it. By default the user has compiled nothing."""
+    written: dict[str, float] = {}
+    with out.with_suffix(".log").open("w") as log, tempfile.TemporaryDirectory() as empty:
+        env = os.environ | {"TORCHINDUCTOR_CACHE_DIR": str(users_cache or empty)}
+        job = psutil.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=env)
+        while job.status() != psutil.STATUS_ZOMBIE:
+            for name in ("report.json", "repro.py"):
+                if name not in written and (out / name).exists():
+                    written[name] = tree_seconds(job)
+            time.sleep(0.1)
+        total = tree_seconds(job)
+        job.wait()
+    repro = written.get("repro.py", total)
+    return round(written.get("report.json", total), 1), round(repro, 1), round(total - repro, 1)
 
 
 def source_of(case: Path) -> Path:
@@ -71,12 +74,13 @@ def run_case(
     options = [*extra, "--python", python, *json.loads((case / "case.json").read_text()).get("options", [])]
     source = trace_of(case, out.with_suffix(".trace"), python) if from_trace else source_of(case)
     command = [str(Path(sys.executable).with_name("torchrepro")), "run", str(source), "--out", str(out)]
-    seconds, after = _seconds([*command, *([] if explain else ["--no-explain"]), *options], out)
+    verdict, seconds, after = job_seconds([*command, *([] if explain else ["--no-explain"]), *options], out)
     judging = [sys.executable, str(judge or case.parent / "judge.py"), str(case), str(out), python]
     judged = json.loads(subprocess.run(judging, capture_output=True, text=True, check=False).stdout)
     report = json.loads((out / "report.json").read_text()) if (out / "report.json").exists() else {}
     fields = {name: report.get(name) for name in ("verdict", "probes", "fingerprint")}
-    return judged | fields | {"cpu_seconds": seconds, "explain_seconds": after if explain else None}
+    times = {"verdict_seconds": verdict, "cpu_seconds": seconds, "explain_seconds": after if explain else None}
+    return judged | fields | times
 
 
 def row(result: dict[str, Any]) -> str:

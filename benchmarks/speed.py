@@ -121,6 +121,10 @@ def summarise(results: list[dict[str, Any]]) -> None:
         ratios, probes = [r["cold_runs"] for r in in_graphs], statistics.median(r["probes"] for r in in_graphs)
         cost = f"median {statistics.median(ratios):.1f} cold runs, at most {max(ratios):.1f}"
         print(f"{len(ratios)} faults in a graph: {cost}, median {probes} probes")
+    if timed := [r for r in results if r["cold_runs"]]:
+        ratios, verdicts = [r["cold_runs"] for r in timed], [r["verdict_seconds"] / r["cold"] for r in timed]
+        cost = f"median {statistics.median(ratios):.1f} cold runs, at most {max(ratios):.1f}"
+        print(f"all {len(timed)}: {cost}, and a median of {statistics.median(verdicts):.1f} to the verdict")
     if shares := [share for r in results if (share := share_of_torchs(r))]:
         print(f"{len(shares)} that torch's minifier solves: median {statistics.median(shares):.2f} of its time")
     if seconds := [r["cpu_seconds"] for r in results if (r["stage"], r["verdict"]) == ("dynamo", "crash")]:

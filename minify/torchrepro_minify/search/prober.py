@@ -47,6 +47,7 @@ class Prober:
         self.finished: list[tuple[Plan, Run]] = []
         self._slowest = {True: 0.0, False: 0.0}
         self._runs: dict[tuple[str, str, float | None], Run] = {}
+        self._ended: set[str] = set()
         self._loaded: Interpreter | None = None
         self._card = Card()
         self._can_be_stopped = True
@@ -111,6 +112,8 @@ class Prober:
         interpreter.learn_imports(run)
         if compiles:
             self.progress.count_probe()
+        elif run.passed:
+            self._ended.add(text)
         self._runs[key] = run
         self.finished.append((plan, run))
         return run
@@ -121,3 +124,7 @@ class Prober:
     def eager(self, text: str, plan: Plan | None = None, is_slow: bool = False) -> Run:
         """These runs compile nothing, and are no probes. One that `is_slow` does more than run the text."""
         return self._run(text, plan or self.control, False, _SLOW_SECONDS if is_slow else None, again=False)
+
+    def ends_in_eager(self, text: str) -> bool:
+        """Any earlier eager run of it will do, so this is no control run."""
+        return text in self._ended or self.eager(text).passed

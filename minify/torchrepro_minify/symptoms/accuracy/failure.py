@@ -115,7 +115,7 @@ class WrongResult(Failure):
         return run, unexcused(gaps, [(DISTURBED, partial(eager, disturbed=True)), *moved, *branches])
 
     def _runs_in_eager(self, text: str, prober: Prober) -> bool:
-        return (run := prober.eager(text)).passed or (self.eager_raises and run.failed)
+        return prober.ends_in_eager(text) or (self.eager_raises and prober.eager(text).failed)
 
     def _leads(self, text: str, prober: Prober) -> Iterator[tuple[Run, list[Difference]]]:
         """Differences that have passed the noise test, and that a check could be written for."""

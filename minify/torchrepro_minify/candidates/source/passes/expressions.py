@@ -65,8 +65,11 @@ def _parts(node: ast.AST) -> list[ast.expr]:
         receiver = [node.func.value] if isinstance(node.func, ast.Attribute) else []
         is_module = bool(receiver) and ast.unparse(receiver[0]).partition(".")[0] in _NAMESPACES
         return [*(() if is_module else receiver), *(arg for arg in node.args if not isinstance(arg, ast.Starred))]
-    if isinstance(node, ast.Subscript | ast.Attribute):
-        return [node.value] if not isinstance(node.value, ast.Name) or isinstance(node, ast.Subscript) else []
+    if isinstance(node, ast.Attribute):
+        is_module = isinstance(node.value, ast.Attribute) and getattr(node.value.value, "id", "") in _NAMESPACES
+        return [] if is_module or isinstance(node.value, ast.Name) else [node.value]
+    if isinstance(node, ast.Subscript):
+        return [node.value]
     if isinstance(node, ast.ListComp | ast.SetComp | ast.GeneratorExp):
         return [node.elt, node.generators[0].iter]
     if isinstance(node, ast.DictComp | ast.NamedExpr):
