@@ -49,7 +49,7 @@ def warm(level: str) -> None:
         if not torch.cuda.is_available():
             # No gradients: in a CUDA build, autograd starts threads, and then refuses to run in any forked child.
             with kernels.left_unbuilt():
-                torch.compile(lambda x: (x @ x + x[0]).sin().sum(1), backend=level)(torch.ones(32, 32))
+                torch.compile(lambda x: torch.sin(x @ x + x[0]).sum(1), backend=level)(torch.ones(32, 32))
     torch._dynamo.reset()
     clear_caches()
     os.environ.pop("TORCHINDUCTOR_CACHE_DIR", None)
