@@ -42,7 +42,8 @@ def test_a_fault_that_only_a_stale_cache_gives_is_named_as_that(engine, fill):
     assert files() == before
 
 
-def test_a_sound_cache_is_tried_and_leaves_the_script_healthy(engine, fill):
-    fill("")
+@pytest.mark.parametrize("prelude", ["", EARLIER_DECOMPOSITION.replace("x.relu()", "x * x.sigmoid()")])
+def test_a_sound_cache_leaves_the_script_healthy_and_is_run_only_if_its_code_differs(engine, fill, prelude):
+    fill(prelude)
     assert engine.diagnose(SCRIPT).verdict == "healthy"
-    assert any("your own compile cache" in event.text for event in engine.events)
+    assert any("your own compile cache" in event.text for event in engine.events) == bool(prelude)

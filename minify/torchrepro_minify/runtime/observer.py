@@ -18,7 +18,7 @@ from torchrepro_minify.runtime.interpreter import Interpreter
 from torchrepro_minify.runtime.own_frames import without_own_frames
 from torchrepro_minify.runtime.run import Run
 from torchrepro_minify.runtime.sources import own_namespaces
-from torchrepro_minify.runtime.users_cache import LINK_SECONDS, copy_graphs_like
+from torchrepro_minify.runtime.users_cache import LINK_SECONDS, copy_other_graphs
 from torchrepro_minify.runtime.watch import Limits
 from torchrepro_minify.wire.plan import Mode, Plan
 
@@ -59,10 +59,10 @@ class Observer:
         return other
 
     def on_the_users_graphs(self) -> "Observer | None":
-        """None unless their cache has a graph that this one's runs have compiled too. A patch is tried without it."""
+        """None unless their cache has other code for a graph that this one's runs have compiled."""
         folder = self.interpreter.work / "users-graphs"
         caches = [] if self._keeps_cache else self.interpreter.isolation.users_caches
-        if not any(copy_graphs_like(self._cache, cache, folder) for cache in caches):
+        if not any(copy_other_graphs(self._cache, cache, folder) for cache in caches):
             return None
         other = copy.copy(self)
         other._cache, other._keeps_cache, other.logs = folder, True, {}

@@ -1,10 +1,12 @@
 """What the user's own runs have compiled. A job on their machine works on copies, since its runs write to them."""
 
 import contextlib
+import os
+import pickletools
 import re
 import shutil
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 _MOST_BYTES = 256 * 2**20
@@ -12,7 +14,8 @@ LINK_SECONDS = 3
 """A kernel that is younger may be only half written."""
 _GRAPHS = ("aotautograd/*/*", "fxgraph/*/*/*")
 """Each is a file in a folder that is named by the graph's key."""
-_INDUCTORS_KEY = re.compile(rb"f[a-z2-7]{51}")
+_INDUCTORS_KEY = re.compile(r"f[a-z2-7]{51}")
+_COMMENT = re.compile(r"(?m)^\s*# .*")
 
 
 def _kernels_in(caches: Iterable[Path]) -> Iterable[tuple[float, int, Path]]:
@@ -32,19 +35,31 @@ def copy_newest_kernels(caches: Iterable[Path], folder: Path) -> None:
                 (folder / ".partial").replace(folder / path.name)
 
 
-def _copy_entry(entry: Path, cache: Path, folder: Path) -> bool:
-    with contextlib.suppress(OSError):
-        shutil.copytree(cache / entry, folder / entry, dirs_exist_ok=True)
-        return True
-    return False
+def _strings_in(entry: Path) -> Iterator[str]:
+    """Its files are pickles, which are read here and never loaded."""
+    with contextlib.suppress(OSError, ValueError):
+        for path in entry.iterdir():
+            yield from (value for _, value, _ in pickletools.genops(path.read_bytes()) if isinstance(value, str))
 
 
-def copy_graphs_like(own: Path, cache: Path, folder: Path) -> bool:
-    """Those of the user's `cache` that torch would serve in place of the job's `own`. False if there are none."""
+def _with_those_named(entry: Path, cache: Path) -> list[Path]:
+    """AOTAutograd's entry names Inductor's, which are not the job's if a decomposition has changed."""
+    keys = filter(_INDUCTORS_KEY.fullmatch, _strings_in(cache / entry))
+    return list({entry, *(Path("fxgraph", key[1:3], key) for key in keys)})
+
+
+def _programs(entry: Path, cache: Path) -> set[str]:
+    texts = (text for own in _with_those_named(entry, cache) for text in _strings_in(cache / own))
+    return {_COMMENT.sub("", text) for text in texts if "def call(" in text}
+
+
+def copy_other_graphs(own: Path, cache: Path, folder: Path) -> bool:
+    """Those of the user's `cache` that torch would serve for the job's `own`, unless all have the same code."""
     entries = {path.parent.relative_to(own) for pattern in _GRAPHS for path in own.glob(pattern)}
-    copied = [entry for entry in entries if _copy_entry(entry, cache, folder)]
-    # AOTAutograd's entry names Inductor's, which are not the job's if a decomposition has changed.
-    named = {key.decode() for path in folder.glob(_GRAPHS[0]) for key in _INDUCTORS_KEY.findall(path.read_bytes())}
-    for key in named:
-        _copy_entry(Path("fxgraph", key[1:3], key), cache, folder)
-    return bool(copied)
+    shared = [entry for entry in entries if os.path.isdir(cache / entry)]  # noqa: PTH112
+    if all(set() < _programs(entry, cache) <= _programs(entry, own) for entry in shared):
+        return False
+    for entry in {named for key in shared for named in _with_those_named(key, cache)}:
+        with contextlib.suppress(OSError):
+            shutil.copytree(cache / entry, folder / entry, dirs_exist_ok=True)
+    return True
