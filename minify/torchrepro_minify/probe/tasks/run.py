@@ -1,7 +1,6 @@
 """Carries out one plan in this process."""
 
 import importlib
-import itertools
 import os
 import sys
 import threading
@@ -39,7 +38,7 @@ def run_and_exit(plan_path: str) -> NoReturn:
     if plan.mode != "plain":
         os.environ[PLAN_VARIABLE] = plan_path
     os.chdir(plan.root)
-    status, known = 0, len(sys.modules)
+    status, last = 0, next(reversed(sys.modules))
     try:
         module, function = TASKS[plan.task]
         getattr(importlib.import_module(module, __package__), function)(plan)
@@ -52,16 +51,16 @@ def run_and_exit(plan_path: str) -> NoReturn:
         status = 1
         Journal(plan.folder).write(Fatal(describe_error(error)))
         traceback.print_exc()
-    Journal(plan.folder).write(Imported(_imported_after(known)))
+    Journal(plan.folder).write(Imported(_imported_after(last)))
     if status == 0 and os.getpid() == pid:
         _wait_for_the_rest(plan)
     flush_streams()
     os._exit(status & 0xFF)
 
 
-def _imported_after(count: int) -> list[str]:
+def _imported_after(last: str) -> list[str]:
     """In a fork, a look at every module's name would copy each page that holds one: a quarter of a short run's time."""
-    return list(itertools.islice(reversed(sys.modules), max(0, len(sys.modules) - count)))[::-1]
+    return list(iter(reversed(sys.modules).__next__, last))[::-1]
 
 
 def _ticks(pid: int) -> int:
