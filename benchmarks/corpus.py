@@ -38,14 +38,14 @@ def job_seconds(command: list[str], out: Path, users_cache: Path | None = None) 
         env = os.environ | {"TORCHINDUCTOR_CACHE_DIR": str(users_cache or empty)}
         job = psutil.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=env)
         while job.status() != psutil.STATUS_ZOMBIE:
-            for name in ("report.json", "repro.py"):
-                if name not in written and (out / name).exists():
-                    written[name] = tree_seconds(job)
+            # The output folder gets its report only with the repro, so the verdict is read from the progress.
+            reached = {"verdict": b"Diagnosing" in Path(log.name).read_bytes(), "repro": (out / "repro.py").exists()}
+            written |= {name: tree_seconds(job) for name in reached if reached[name] and name not in written}
             time.sleep(0.1)
         total = tree_seconds(job)
         job.wait()
-    repro = written.get("repro.py", total)
-    return round(written.get("report.json", total), 1), round(repro, 1), round(total - repro, 1)
+    repro = written.get("repro", total)
+    return round(written.get("verdict", total), 1), round(repro, 1), round(total - repro, 1)
 
 
 def source_of(case: Path) -> Path:
