@@ -116,15 +116,18 @@ def share_of_torchs(result: dict[str, Any]) -> float | None:
     return result["cpu_seconds"] / min(ended) if ended else None
 
 
+def _cost(results: list[dict[str, Any]]) -> str:
+    ratios = [r["cold_runs"] for r in results]
+    return f"median {statistics.median(ratios):.1f} cold runs, at most {max(ratios):.1f}"
+
+
 def summarise(results: list[dict[str, Any]]) -> None:
     if in_graphs := [r for r in results if r["stage"] not in (None, "dynamo") and r["cold_runs"]]:
-        ratios, probes = [r["cold_runs"] for r in in_graphs], statistics.median(r["probes"] for r in in_graphs)
-        cost = f"median {statistics.median(ratios):.1f} cold runs, at most {max(ratios):.1f}"
-        print(f"{len(ratios)} faults in a graph: {cost}, median {probes} probes")
+        probes = statistics.median(r["probes"] for r in in_graphs)
+        print(f"{len(in_graphs)} faults in a graph: {_cost(in_graphs)}, median {probes} probes")
     if timed := [r for r in results if r["cold_runs"]]:
-        ratios, verdicts = [r["cold_runs"] for r in timed], [r["verdict_seconds"] / r["cold"] for r in timed]
-        cost = f"median {statistics.median(ratios):.1f} cold runs, at most {max(ratios):.1f}"
-        print(f"all {len(timed)}: {cost}, and a median of {statistics.median(verdicts):.1f} to the verdict")
+        verdict = statistics.median(r["verdict_seconds"] / r["cold"] for r in timed)
+        print(f"all {len(timed)}: {_cost(timed)}, and a median of {verdict:.1f} to the verdict")
     if shares := [share for r in results if (share := share_of_torchs(r))]:
         print(f"{len(shares)} that torch's minifier solves: median {statistics.median(shares):.2f} of its time")
     if seconds := [r["cpu_seconds"] for r in results if (r["stage"], r["verdict"]) == ("dynamo", "crash")]:

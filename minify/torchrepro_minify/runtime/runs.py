@@ -44,13 +44,17 @@ class Runs:
         seconds = self._seconds("compiled") if self._settle else _PATIENT_SHARE * self.observer.progress.left
         first_call = _FIRST_CALL_SHARE * self.observer.progress.left
         limits = Limits(seconds, self.options.patience, self._settle, in_proportion=True, first_call=first_call)
-        digests: dict[str, Any] = {"digests": True, "digest_seconds": _DIGEST_SECONDS}
-        return self.observer.run("compiled", limits, "compiled.log", defaults=self._defaults, **digests)
+        return self.observer.run(
+            "compiled", limits, "compiled.log", defaults=self._defaults, digests=True, digest_seconds=_DIGEST_SECONDS
+        )
+
+    def _has_noted(self, subject: str) -> bool:
+        return any(record.subject == subject for record in self.compiled.all(Noted))
 
     @property
     def tells_all(self) -> bool:
         """Whether the compiled run has its digests, up to the script's end."""
-        return self.compiled.passed and not any(record.subject == "undigested" for record in self.compiled.all(Noted))
+        return self.compiled.passed and not self._has_noted("undigested")
 
     @property
     def would_get_further(self) -> bool:
@@ -115,7 +119,7 @@ class Runs:
 
     @property
     def draws_random_numbers(self) -> bool:
-        return any(record.subject == "random" for record in self.compiled.all(Noted))
+        return self._has_noted("random")
 
     def run_whole(self) -> Run:
         """Really compiled, with digests, and with eager's random numbers."""
