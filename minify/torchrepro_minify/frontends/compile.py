@@ -34,6 +34,7 @@ class Compile(Frontend):
     earlier_stages = {  # noqa: RUF012
         stage: Plan(overrides={"backend": _BACKENDS[stage]}) for stage in ("dynamo", "aot_autograd")
     }
+    shortcuts = {"inductor": Plan(overrides={"backend": "aot_eager_decomp_partition"})}  # noqa: RUF012
 
     def graph_sketch(self, program: Program, store: DataStore, final: bool) -> Sketch:
         return GraphSketch(program, store, final)

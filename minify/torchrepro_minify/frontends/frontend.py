@@ -43,6 +43,8 @@ class Frontend(ABC):
     """For a repro that fails its control run."""
     earlier_stages: Mapping[str, Plan]
     """Earliest first, each with the overrides that stop there even where no edit of the text does."""
+    shortcuts: Mapping[str | None, Plan] = {}
+    """For a stage, the overrides that run only its cheap first part."""
     can_lift = True
     """One call can be lifted out of a script, and compiled alone."""
     promises_speed = True

@@ -52,7 +52,9 @@ def _introduce() -> dict[str, Any]:
     import torch
 
     from .internals import settings, warming
+    from .launch.processor import remember_its_tests
 
+    remember_its_tests()
     if trouble := warming.why_no_kernel_runs() if torch.cuda.is_available() else "":
         del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]  # NVML lists the GPU all the same.
     warming.import_compiler()

@@ -35,6 +35,8 @@ class Limits:
     first_call: float = 0
     """The run may last this long in place of `seconds`, while its first call has not returned."""
     can_be_stopped: bool = True
+    is_unwanted: Callable[[], bool] = bool
+    """Asked all the time, since others wait for a run that was only begun in case it were needed."""
 
 
 class Watch:
@@ -61,6 +63,8 @@ class Watch:
                 return "stopped"
             if has_exited:
                 return "exit"
+            if self._limits.is_unwanted():
+                return "interrupted"
             now = time.monotonic()
             if now - surveyed >= _SURVEY_SECONDS:
                 surveyed = now

@@ -3,8 +3,9 @@
 import contextlib
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, Protocol, TypeVar
+
+from torchrepro_minify.search.lanes import UnwantedError, up_to_the_first
 
 
 class Candidate(Hashable, Protocol):
@@ -16,13 +17,16 @@ class Candidate(Hashable, Protocol):
 C = TypeVar("C", bound=Candidate)
 E = TypeVar("E")
 Pass = Callable[[], None]
-_RUN_OF_MISSES = 3
 _UNCONFIRMED_ASKS = 24
-"""The work that going back may undo, beyond that of one pass."""
+"""The work that going back may undo."""
 
 
 class OutOfTimeError(Exception):
     """An oracle raises this to end the search, which then keeps what it has."""
+
+
+class _WentBackError(Exception):
+    """Ends a pass whose best candidate the whole test has refused."""
 
 
 def _raise(error: Exception) -> None:
@@ -34,7 +38,7 @@ def surviving(on_slip: Callable[[Exception], None]) -> Iterator[None]:
     """An error of ours ends only the block. What the job has found so far is worth more than that block's work."""
     try:
         yield
-    except OutOfTimeError:
+    except (OutOfTimeError, UnwantedError, _WentBackError):
         raise
     except Exception as error:
         on_slip(error)
@@ -64,7 +68,8 @@ class Search(Generic[C, E]):
         self._oracle, self._on_best, self._workers, self._confirm = oracle, on_best, workers, confirm
         self._known: dict[C, E | None] = {first: evidence}
         self._confirmed: dict[C, E | None] = {first: evidence}
-        self._misses = self._asked = 0
+        self._asked: set[C] = set()
+        self._asked_when_settled = 0
         on_best(first, evidence)
 
     @property
@@ -79,7 +84,6 @@ class Search(Generic[C, E]):
         """The oracle's answer, with no effect on the best candidate."""
         if candidate not in self._known:
             self._known[candidate] = self._oracle(candidate)
-            self._asked += 1
         return self._known[candidate]
 
     def confirmed(self, candidate: C) -> E | None:
@@ -91,31 +95,25 @@ class Search(Generic[C, E]):
     def attempt(self, candidate: C | None) -> bool:
         return self.first([candidate]) is not None
 
-    @property
-    def _width(self) -> int:
-        """What is probed beside a success is wasted, so all workers are used only once successes have become rare."""
-        return self._workers if self._misses >= _RUN_OF_MISSES else max(1, self._workers // 2)
+    def _up_to_the_first(
+        self, candidates: Iterable[tuple[int, C]], ask: Callable[[C], E | None]
+    ) -> list[tuple[int, C, E | None]]:
+        """Each keeps the number that it came with."""
+        answers = up_to_the_first(candidates, lambda item: ask(item[1]), self._workers)
+        self._asked |= {candidate for (_, candidate), _ in answers if candidate in self._known}
+        return [(number, candidate, evidence) for (number, candidate), evidence in answers]
 
     def first(self, candidates: Iterable[C | None]) -> int | None:
-        """Adopt the first that is smaller and fails, and return its position.
-
-        Several are probed at once where there are cores for it. The earliest still wins, so the result is the same.
-        """
+        """Adopt the first that is smaller and fails, and return its position."""
         size = self.best.size
         smaller = ((i, c) for i, c in enumerate(candidates) if c is not None and c.size < size)
-        while batch := list(itertools.islice(smaller, self._width)):
-            if len(batch) > 1:
-                with ThreadPoolExecutor(len(batch)) as pool:
-                    list(pool.map(self.ask, dict.fromkeys(candidate for _, candidate in batch)))
-            for position, candidate in batch:
-                if (evidence := self.ask(candidate)) is not None:
-                    self._adopt(candidate, evidence)
-                    return position
-                self._misses += 1
+        for position, candidate, evidence in self._up_to_the_first(smaller, self.ask):
+            if evidence is not None:
+                self._adopt(candidate, evidence)
+                return position
         return None
 
     def _adopt(self, candidate: C, evidence: E) -> None:
-        self._misses = 0
         self.history.append((candidate, evidence))
         self._on_best(candidate, evidence)
 
@@ -132,7 +130,7 @@ class Search(Generic[C, E]):
 
     def settle(self) -> bool:
         """Whether the best candidate passes the whole test. If not, an earlier one that does takes its place."""
-        self._asked = 0
+        self._asked_when_settled = len(self._asked)
         if self.confirmed(self.best) is not None:
             self._keep_confirmed()
             return True
@@ -174,14 +172,19 @@ class Search(Generic[C, E]):
             if idle == len(repeated):
                 return
 
+    def _settle_if_due(self) -> None:
+        if len(self._asked) - self._asked_when_settled >= _UNCONFIRMED_ASKS and not self.settle():
+            raise _WentBackError
+
     def _reduce(self, opening: Sequence[Pass], repeated: Sequence[Pass]) -> bool:
         """False if the search had to go back."""
-        for reduce in self._passes(opening, repeated):
-            with surviving(self._on_slip):
-                reduce()
-            if self._asked >= _UNCONFIRMED_ASKS and not self.settle():
-                return False
-        return self.settle()
+        with contextlib.suppress(_WentBackError):
+            for reduce in self._passes(opening, repeated):
+                with surviving(self._on_slip):
+                    reduce()
+                self._settle_if_due()
+            return self.settle()
+        return False
 
     def run(self, opening: Sequence[Pass], repeated: Sequence[Pass]) -> bool:
         """Run the opening passes once and the others until none helps. False if time ran out first."""

@@ -13,6 +13,7 @@ from torchrepro_minify.runtime.interpreter import Interpreter
 from torchrepro_minify.runtime.run import Run
 from torchrepro_minify.runtime.sources import third_party_imports
 from torchrepro_minify.runtime.watch import Limits
+from torchrepro_minify.search.lanes import UnwantedError, unwanted
 from torchrepro_minify.search.loop import OutOfTimeError
 from torchrepro_minify.wire.differences import Difference
 from torchrepro_minify.wire.plan import Plan
@@ -103,8 +104,11 @@ class Prober:
         seconds = max(_MIN_SECONDS if compiles else _MIN_EAGER_SECONDS, 5 * slowest) if slowest else left
         interpreter = self._interpreter_for(text)
         limits = Limits(min(left, seconds + 3 * (patience or 0)), patience, can_be_stopped=self._can_be_stopped)
+        limits = replace(limits, is_unwanted=unwanted())
         probe = partial(interpreter.run, plan, limits, text)
         run = self._card.run(probe) if interpreter.facts.cuda else probe()
+        if run.ending == "interrupted" and limits.is_unwanted():
+            raise UnwantedError
         if run.ending == "interrupted" or (run.ending == "time" and self.progress.seconds >= self.until):
             raise OutOfTimeError
         if run.ending != "time":

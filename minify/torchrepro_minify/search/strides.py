@@ -34,6 +34,13 @@ class Screen(Protocol[Screened]):
         """This one has passed, and has lost the failure."""
 
 
+def _halving(count: int, held: int) -> Iterator[int]:
+    """The way that a bisection takes for as long as it misses."""
+    while count > held:
+        yield count
+        count = (held + count) // 2
+
+
 class StridingSearch(Search[C, E]):
     def __init__(self, *args: Any, screen: Screen[C], **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -72,7 +79,7 @@ class StridingSearch(Search[C, E]):
     def _is_worth_a_try(self, base: C, candidate: C) -> bool:
         if candidate.size >= base.size or self._known.get(candidate, True) is None:
             return False
-        recent = (refused for refused, size in self._refused.items() if base.size[0] > _FORGOTTEN_AT * size)
+        recent = (refused for refused, size in list(self._refused.items()) if base.size[0] > _FORGOTTEN_AT * size)
         return (edit := base.edit_to(candidate)) is None or not any(map(edit.repeats, recent))
 
     def _rebased(self, chain: Sequence[C]) -> Iterator[C]:
@@ -87,33 +94,47 @@ class StridingSearch(Search[C, E]):
         while chain := self._ahead:
             self._ahead, held, lost = [], 0, len(chain) + 1
             while lost - held > 1:
-                count = len(chain) if lost > len(chain) else (held + lost) // 2
-                if (evidence := self.ask(chain[count - 1])) is None:
-                    lost = count
-                    continue
-                self._adopt(chain[count - 1], evidence)
-                for _ in range(count - held):
-                    self._count(True)
-                held = count
+                counts = _halving(len(chain) if lost > len(chain) else (held + lost) // 2, held)
+                for count, candidate, evidence in self._up_to_the_first(((n, chain[n - 1]) for n in counts), self.ask):
+                    if evidence is None:
+                        lost = count
+                        continue
+                    self._adopt(candidate, evidence)
+                    for _ in range(count - held):
+                        self._count(True)
+                    held = count
             if held < len(chain):
                 self._refuse(self.best, chain[held])
                 self._ahead = list(self._rebased(chain[held:]))
+        self._settle_if_due()
 
     def _step(self, candidates: Iterable[C | None]) -> int | None:
         """Go ahead by the first candidate that might hold, and by those that were tried beside it and might too."""
         base = self.best
         tries = ((i, c) for i, c in enumerate(candidates) if c is not None and self._is_worth_a_try(base, c))
-        while batch := dict(itertools.islice(tries, self._workers)):
-            is_probed = self._stride == 1 and not self._ahead
+        while self._stride > 1 or self._ahead:
+            if not (batch := dict(itertools.islice(tries, self._workers))):
+                return None
             with ThreadPoolExecutor(len(batch)) as pool:
-                answers = list(pool.map(self.ask if is_probed else self._screen, batch.values()))
-            for candidate, answer in zip(batch.values(), answers, strict=True):
-                if is_probed and answer is None:
-                    self._refuse(base, candidate)
-            holding = [position for position, answer in zip(batch, answers, strict=True) if answer]
+                holding = list(itertools.compress(batch, pool.map(self._screen, batch.values())))
             self._go_ahead(base, [batch[position] for position in holding])
             if self.best != base:
                 return holding[0] if holding else next(iter(batch))
+        return self._probe_each(tries)
+
+    def _probe_each(self, tries: Iterable[tuple[int, C]]) -> int | None:
+        """Where most edits miss, each is probed by itself."""
+        base = self.best
+
+        def ask(candidate: C) -> E | None:
+            if (evidence := self.ask(candidate)) is None:
+                self._refuse(base, candidate)
+            return evidence
+
+        for position, candidate, evidence in self._up_to_the_first(tries, ask):
+            if evidence is not None:
+                self._go_ahead(base, [candidate])
+                return position
         return None
 
     def _go_ahead(self, base: C, candidates: list[C]) -> None:

@@ -2,14 +2,17 @@
 
 import contextlib
 import itertools
+import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from torchrepro_minify.candidates.sketch import Sketch
 from torchrepro_minify.candidates.text import count_lines
+from torchrepro_minify.search.lanes import up_to_the_first
 from torchrepro_minify.search.loop import Candidate, OutOfTimeError, Search
 from torchrepro_minify.search.prober import Evidence, Prober
 from torchrepro_minify.symptoms.failure import Failure
@@ -22,6 +25,10 @@ _LARGE_BYTES = 2**29
 _WAITING_SECONDS, _MEASURING_SECONDS, _MOST_SECONDS, _FEWEST_PROBES, _MEASURED_PROBES = 45, 180, 360, 6, 25
 """For failures whose every probe is slow or large, the last few lines are not worth the wait."""
 _MARGIN_SECONDS = 90
+
+
+def _cores() -> int:
+    return min(_MOST_AT_ONCE, len(os.sched_getaffinity(0)))
 
 
 class Driver(ABC, Generic[C]):
@@ -97,14 +104,31 @@ class Driver(ABC, Generic[C]):
             return evidence
         return None if self._shows_at(candidate, list(stages)[place - 1]) else evidence
 
+    def _first_part(self, first: C) -> Callable[[C], Evidence | None]:
+        """Of the test. It builds no kernel, if the first candidate shows the fault before any is generated."""
+        shortcut = None if self._knows_its_stage else self.frontend.shortcuts.get(self.failure.stage)
+
+        def suggested(candidate: C, plan: Plan) -> Evidence | None:
+            with self.prober.overriding(plan.overrides):
+                return self.check(candidate, is_whole=False)
+
+        with contextlib.suppress(OutOfTimeError):
+            if shortcut and suggested(first, shortcut):
+                return partial(suggested, plan=shortcut)
+        return partial(suggested, plan=Plan())
+
     def _announce(self, candidate: C, evidence: Evidence) -> None:
         text = self.failure.text(self.shown_as(candidate, evidence), evidence)
         self.progress.best(text, evidence.ops, count_lines(text))
 
-    def _workers(self) -> int:
+    def _has_room(self) -> bool:
         """Measurements must not disturb one another, and large probes must not add up to the job's limit of memory."""
-        is_large = any(run.lead.peak_memory > _LARGE_BYTES for _, run in self.prober.finished)
-        return 1 if self.failure.is_costly or is_large else min(_MOST_AT_ONCE, len(os.sched_getaffinity(0)))
+        peaks = [run.lead.peak_memory for _, run in self.prober.finished]
+        return not self.failure.is_costly and max(peaks, default=math.inf) <= _LARGE_BYTES
+
+    def first_to_show(self, candidates: Iterable[C]) -> tuple[C, Evidence] | None:
+        answers = up_to_the_first(candidates, self.check, _cores(), self._has_room)
+        return next(((candidate, evidence) for candidate, evidence in answers if evidence), None)
 
     @contextlib.contextmanager
     def _limited(self) -> Iterator[None]:
@@ -126,11 +150,10 @@ class Driver(ABC, Generic[C]):
         """
         self.progress.begin("reduce")
         is_asked_once = self.failure.is_costly or self.failure.varies
-        oracle = self.held if is_asked_once else lambda candidate: self.check(candidate, is_whole=False)
+        oracle = self.held if is_asked_once else self._first_part(first)
         confirm = None if is_asked_once else self.held
-        search = self.new_search(
-            first, evidence, oracle, self._announce, self._workers(), confirm, self.progress.slipped
-        )
+        workers = _cores() if self._has_room() else 1
+        search = self.new_search(first, evidence, oracle, self._announce, workers, confirm, self.progress.slipped)
         with self._limited():
             finished = self.reduce(search)
         with self.prober.in_overtime():

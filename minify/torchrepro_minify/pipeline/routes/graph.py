@@ -98,19 +98,16 @@ def _shortcuts(program: Program, finding: Finding, failure: Failure, bench: Benc
         yield from failure.guesses(program, bench, finding.report, finding.blamed)
 
 
-def _open(driver: _Graphs) -> tuple[Program, Evidence] | None:
+def _starts(driver: _Graphs) -> Iterator[Program]:
     finding, failure, bench = driver.finding, driver.failure, driver.bench
     for capture in (form for graph in finding.graphs for form in (graph, graph.faithful) if form):
         tried: list[Program] = []
         for program in _variants(capture, finding, failure, bench):
             # Guesses are cut from a form that runs, and the first may lack values that it needs.
             is_for_guesses = not tried or (len(tried) == 1 and bench.values(tried[0]) is None)
-            shortcuts = _shortcuts(program, finding, failure, bench) if is_for_guesses else ()
-            for candidate in itertools.chain(shortcuts, [program]):
-                if evidence := driver.check(candidate):
-                    return candidate, evidence
+            yield from _shortcuts(program, finding, failure, bench) if is_for_guesses else ()
+            yield program
             tried.append(program)
-    return None
 
 
 def _type(value: Value | None) -> str:
@@ -205,7 +202,7 @@ def _growth(prober: Prober) -> list[Growth]:
 
 def follow(finding: Finding, prober: Prober, words: Vocabulary) -> Reduced | None:
     driver = _Graphs(finding, prober)
-    if (opening := _open(driver)) is None:
+    if (opening := driver.first_to_show(_starts(driver))) is None:
         return None
     search, finished = driver.shrunk(*driver.staged(*opening, finding.frontend.last_stage(opening[0].setup)))
     growth = _growth(prober) if finding.report.hang else []

@@ -13,6 +13,7 @@ from ...wire.records import Fatal, ReadOutside
 from ..errors import describe_error
 from ..journal import Journal
 from .importing import around_import
+from .processor import remember_its_tests
 
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/", "/lib/", "/run/")
 _CODE = (".py", ".pyc")
@@ -60,5 +61,6 @@ def install(folder: str) -> None:
 
     sys.excepthook = on_error
     _spare_the_collector()
+    remember_its_tests()
     if os.environ.get("TORCHDYNAMO_DISABLE"):  # The compiler reads caches of its own, and would trace the hook.
         sys.addaudithook(on_event)

@@ -1,10 +1,12 @@
 """Finds the few steps that matter among many, in a number of probes that grows with the logarithm of the many."""
 
+import itertools
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from torchrepro_minify.candidates.graph.edits import only, without
 from torchrepro_minify.candidates.graph.passes.work import Work
-from torchrepro_minify.candidates.graph.program import Program
+from torchrepro_minify.candidates.graph.program import Program, Values
 
 _FEW = 6
 
@@ -27,34 +29,37 @@ def halve(work: Work) -> None:
             return
 
 
-def _fewest(count: int, is_enough: Callable[[int], bool]) -> int:
-    """The least number that is enough, given that `count` is."""
+def _fewest(work: Work, count: int, keeping: Callable[[int], Program]) -> int:
+    """The least number that is enough, given that `count` is. The search is shown the way that misses would take."""
     low, high = 0, count
     while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (low, middle) if is_enough(middle) else (middle, high)
+        way = [low]
+        while high - way[-1] > 1:
+            way.append((way[-1] + high) // 2)
+        untried = list(itertools.takewhile(lambda candidate: candidate != work.best, map(keeping, way[1:])))
+        found = work.search.first(untried)
+        misses = len(untried) if found is None else found
+        low, high = way[misses], [*way, high][misses + 1]
     return high
 
 
 def cut_tail(work: Work) -> None:
     """Return an earlier value."""
     program, values, names = work.best, work.values, _ops(work.best)
-    _fewest(len(names), lambda count: _is_reached(work, only(program, set(names[:count]), values)))
+    _fewest(work, len(names), lambda count: only(program, set(names[:count]), values))
 
 
 def keep_needed_steps(work: Work) -> None:
     """From the head on, bisect for the next step that must stay, and remove all between it and the one before."""
     needed = set(_ops(work.best)[-1:])
     while undecided := [name for name in _ops(work.best) if name not in needed]:
-        if _remove(work, work.best, undecided) or len(undecided) <= _FEW:
+        keeping = partial(_keeping_the_last, work.best, work.values, undecided)
+        if _is_reached(work, keeping(0)) or len(undecided) <= _FEW:
             return
-        program = work.best
-        staying = _fewest(len(undecided), lambda count: _remove(work, program, undecided[:-count]))  # noqa: B023
-        needed.add(undecided[-staying])
+        needed.add(undecided[-_fewest(work, len(undecided), keeping)])
         if len(needed) > 2 * _FEW:  # The fault needs most of what is left, so bisecting no longer pays.
             return
 
 
-def _remove(work: Work, program: Program, names: Sequence[str]) -> bool:
-    values = work.record(program) or [{} for _ in program.calls]
-    return _is_reached(work, without(program, set(names), values, bypass=True))
+def _keeping_the_last(program: Program, values: Values, names: Sequence[str], count: int) -> Program:
+    return without(program, set(names[: len(names) - count]), values, bypass=True)

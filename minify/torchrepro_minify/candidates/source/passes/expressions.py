@@ -100,6 +100,10 @@ def _kind(value: str | None) -> str | None:
     return "truths" if "torch.bool" in value else "fractions" if re.match(r"torch\.randn?\(", value) else "indices"
 
 
+def _has_a_first_argument(call: ast.Call) -> bool:
+    return bool(call.args) and not isinstance(call.args[0], ast.Starred)
+
+
 def replace_by_parts(work: Work) -> None:
     def hoist(tree: ast.Module, node: ast.AST, index: int) -> bool:
         return replace_node(tree, node, _parts(node)[index])
@@ -126,7 +130,7 @@ def replace_by_parts(work: Work) -> None:
             change = partial(naturally, script=script, position=position) if position in _arguments(script) else hoist
             parts = enumerate(_parts(node))
             yield from (partial(change, index=index) for index, part in parts if not isinstance(part, ast.Constant))
-            if isinstance(node, ast.Call) and node.args and "backward" in script.text:
+            if isinstance(node, ast.Call) and _has_a_first_argument(node) and "backward" in script.text:
                 yield partial(summed_loss, script=script, position=position)
 
     work.sweep(propose, is_local=True)

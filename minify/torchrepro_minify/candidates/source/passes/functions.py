@@ -23,13 +23,22 @@ def owner_of(tree: ast.Module, function: ast.FunctionDef) -> ast.ClassDef | None
     return next((n for n in ast.walk(tree) if isinstance(n, ast.ClassDef) and function in n.body), None)
 
 
+def _is_made_of(tree: ast.Module, callee: ast.expr, name: str) -> bool:
+    """As `torch.compile(name)` is, and a variable that is given that."""
+    assigned = (n for n in ast.walk(tree) if isinstance(n, ast.Assign))
+    values = [callee, *(n.value for n in assigned if ast.unparse(n.targets[0]) == ast.unparse(callee))]
+    return any(isinstance(value, ast.Call) and name in map(ast.unparse, value.args[:1]) for value in values)
+
+
 def callers_of(tree: ast.Module, function: ast.FunctionDef) -> list[ast.Call]:
-    """By name; for a function that is only handed on, as to `torch.compile`, by the number of arguments."""
+    """By name. For a function that is only handed on, by what is made of it, or else by the number of arguments."""
     owner = owner_of(tree, function)
     name = owner.name if owner and function.name == "__init__" else function.name
     calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
     if named := [call for call in calls if _callee(call) == name and "super" not in ast.unparse(call.func)]:
         return named
+    if not owner and (wrapped := [call for call in calls if _is_made_of(tree, call.func, name)]):
+        return wrapped
     variables = {ast.unparse(n) for n in ast.walk(tree) if isinstance(getattr(n, "ctx", None), ast.Store)}
     variables |= {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
     count = len(function.args.args) - bool(owner)
