@@ -12,18 +12,21 @@ from pathlib import Path
 
 from benchmarks.corpus import source_of
 
+_SAID = "{:.2f} times, for {:.2f} times the CPU"
 
-def wall_seconds(case: Path, cores: int) -> float:
+
+def timed(case: Path, cores: int) -> tuple[float, float]:
+    """Seconds on the clock, and of CPU."""
     allowed = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
     options = json.loads((case / "case.json").read_text()).get("options", [])
     with tempfile.TemporaryDirectory() as out:
         job = [str(Path(sys.executable).with_name("torchrepro")), "run", str(source_of(case)), "--out", out]
-        began = time.monotonic()
+        began, used = time.monotonic(), sum(os.times()[2:4])
         subprocess.run(["taskset", "--cpu-list", allowed, *job, "--no-explain", *options], capture_output=True)
         seconds, repro = time.monotonic() - began, json.loads(Path(out, "report.json").read_text()).get("repro")
     if not (repro and repro["verified"]):
         raise RuntimeError(f"{case.name} gave no verified repro on {cores} cores.")
-    return seconds
+    return seconds, sum(os.times()[2:4]) - used
 
 
 def main() -> None:
@@ -34,10 +37,13 @@ def main() -> None:
     arguments = parser.parse_args()
     ratios = []
     for name in arguments.cases:
-        one, more = (wall_seconds(arguments.corpus / name, cores) for cores in (1, arguments.cores))
-        ratios.append(more / one)
-        print(f"{name}: {one:.0f} s on one core, {more:.0f} s on {arguments.cores}: {ratios[-1]:.2f} times", flush=True)
-    print(f"median {statistics.median(ratios):.2f} times")
+        (one, alone), (more, together) = (timed(arguments.corpus / name, cores) for cores in (1, arguments.cores))
+        ratios.append((more / one, together / alone))
+        print(
+            f"{name}: {one:.0f} s on one core, {more:.0f} s on {arguments.cores}: {_SAID.format(*ratios[-1])}",
+            flush=True,
+        )
+    print("median", _SAID.format(*map(statistics.median, zip(*ratios, strict=True))))
 
 
 if __name__ == "__main__":

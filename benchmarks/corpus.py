@@ -20,6 +20,8 @@ from typing import Any
 import psutil
 
 COLUMNS = ("case", "verdict", "solved", "small", "lines", "ops", "probes", "cpu_seconds")
+_MARKS = {"imported": b"Running the script as it is", "verdict": b"Diagnosing", "searched": b"Verifying"}
+"""What the job's progress says once it has got so far."""
 
 
 def tree_seconds(process: psutil.Process) -> float:
@@ -31,21 +33,20 @@ def tree_seconds(process: psutil.Process) -> float:
     return total
 
 
-def job_seconds(command: list[str], out: Path, users_cache: Path | None = None) -> tuple[float, float, float]:
-    """Up to the verdict, up to the repro, and after it. By default the user has compiled nothing."""
-    written: dict[str, float] = {}
+def job_seconds(command: list[str], out: Path, users_cache: Path | None = None) -> dict[str, float]:
+    """Up to each of `_MARKS`, to the `repro` and to the `end`. By default the user has compiled nothing."""
+    seconds: dict[str, float] = {}
     with out.with_suffix(".log").open("w") as log, tempfile.TemporaryDirectory() as empty:
         env = os.environ | {"TORCHINDUCTOR_CACHE_DIR": str(users_cache or empty)}
         job = psutil.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=env)
         while job.status() != psutil.STATUS_ZOMBIE:
-            # The output folder gets its report only with the repro, so the verdict is read from the progress.
-            reached = {"verdict": b"Diagnosing" in Path(log.name).read_bytes(), "repro": (out / "repro.py").exists()}
-            written |= {name: tree_seconds(job) for name in reached if reached[name] and name not in written}
+            said = Path(log.name).read_bytes()
+            reached = {name: words in said for name, words in _MARKS.items()} | {"repro": (out / "repro.py").exists()}
+            seconds |= {name: tree_seconds(job) for name in reached if reached[name] and name not in seconds}
             time.sleep(0.1)
         total = tree_seconds(job)
         job.wait()
-    repro = written.get("repro", total)
-    return round(written.get("verdict", total), 1), round(repro, 1), round(total - repro, 1)
+    return {name: round(seconds.get(name, total), 1) for name in (*_MARKS, "repro", "end")}
 
 
 def source_of(case: Path) -> Path:
@@ -74,12 +75,13 @@ def run_case(
     options = [*extra, "--python", python, *json.loads((case / "case.json").read_text()).get("options", [])]
     source = trace_of(case, out.with_suffix(".trace"), python) if from_trace else source_of(case)
     command = [str(Path(sys.executable).with_name("torchrepro")), "run", str(source), "--out", str(out)]
-    verdict, seconds, after = job_seconds([*command, *([] if explain else ["--no-explain"]), *options], out)
+    marks = job_seconds([*command, *([] if explain else ["--no-explain"]), *options], out)
     judging = [sys.executable, str(judge or case.parent / "judge.py"), str(case), str(out), python]
     judged = json.loads(subprocess.run(judging, capture_output=True, text=True, check=False).stdout)
     report = json.loads((out / "report.json").read_text()) if (out / "report.json").exists() else {}
     fields = {name: report.get(name) for name in ("verdict", "probes", "fingerprint")}
-    times = {"verdict_seconds": verdict, "cpu_seconds": seconds, "explain_seconds": after if explain else None}
+    after = round(marks["end"] - marks["repro"], 1) if explain else None
+    times = {"marks": marks, "cpu_seconds": marks["repro"], "explain_seconds": after}
     return judged | fields | times
 
 

@@ -121,17 +121,31 @@ def _cost(results: list[dict[str, Any]]) -> str:
     return f"median {statistics.median(ratios):.1f} cold runs, at most {max(ratios):.1f}"
 
 
+def _profile(marks: dict[str, float]) -> dict[str, float]:
+    search = marks["searched"] - marks["verdict"]
+    return {
+        "importing": marks["imported"],
+        "to the verdict": marks["verdict"],
+        "searching": search,
+        "verifying": marks["repro"] - marks["searched"],
+        "all but the search": marks["repro"] - search,
+    }
+
+
 def summarise(results: list[dict[str, Any]]) -> None:
-    if in_graphs := [r for r in results if r["stage"] not in (None, "dynamo") and r["cold_runs"]]:
+    if in_graphs := [r for r in results if r["stage"] == "inductor" and r["cold_runs"]]:
         probes = statistics.median(r["probes"] for r in in_graphs)
-        print(f"{len(in_graphs)} faults in a graph: {_cost(in_graphs)}, median {probes} probes")
+        print(f"{len(in_graphs)} faults of Inductor: {_cost(in_graphs)}, median {probes} probes")
     if timed := [r for r in results if r["cold_runs"]]:
-        verdict = statistics.median(r["verdict_seconds"] / r["cold"] for r in timed)
-        print(f"all {len(timed)}: {_cost(timed)}, and a median of {verdict:.1f} to the verdict")
+        print(f"all {len(timed)}: {_cost(timed)}, of a median {statistics.median(r['cold'] for r in timed):.1f} s")
+        for name in (profiles := [_profile(r["marks"]) for r in timed])[0]:
+            ratios = [own[name] / r["cold"] for own, r in zip(profiles, timed, strict=True)]
+            seconds = statistics.median(own[name] for own in profiles)
+            print(
+                f"  {name}: median {seconds:.1f} s, {statistics.median(ratios):.2f} cold runs, most {max(ratios):.1f}"
+            )
     if shares := [share for r in results if (share := share_of_torchs(r))]:
         print(f"{len(shares)} that torch's minifier solves: median {statistics.median(shares):.2f} of its time")
-    if seconds := [r["cpu_seconds"] for r in results if (r["stage"], r["verdict"]) == ("dynamo", "crash")]:
-        print(f"crashes in Dynamo: median {statistics.median(seconds):.0f} CPU seconds")
     if ratios := [r["explain_seconds"] / r["cold"] for r in results if r["explain_seconds"] and r["cold_runs"]]:
         print(f"the explanation: median {statistics.median(ratios):.1f} cold runs")
     total = sum((Counter(r["steps"]) for r in results), Counter[str]())

@@ -23,7 +23,7 @@ _LONGEST_SECONDS = 600
 def _job(setting: Setting, out: Path, users_cache: Path | None) -> float:
     shutil.rmtree(out, ignore_errors=True)
     run = [str(Path(sys.executable).with_name("torchrepro")), "run", str(setting.script), "--out", str(out)]
-    seconds = job_seconds([*run, "--", *setting.arguments], out, users_cache)[1]
+    seconds = job_seconds([*run, "--", *setting.arguments], out, users_cache)["end"]
     if (verdict := json.loads((out / "report.json").read_text())["verdict"]) != "healthy":
         raise RuntimeError(f"{setting.name} is {verdict}.")
     return seconds

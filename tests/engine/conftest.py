@@ -71,6 +71,10 @@ class Engine:
         self.events.append(event)
         self.on_event(event)
 
+    def stop_after(self, improvements):
+        """Where a test is not about how small the repro gets, and the search would spend minutes on its toy backend."""
+        self.on_event = lambda _: sum(event.kind == "best" for event in self.events) > improvements and self.stop.set()
+
     def diagnose(self, source, memory=None, **options) -> Report:
         source, work, options = self._start(source, options)
         self.interpreter.memory = memory

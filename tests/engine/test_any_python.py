@@ -118,6 +118,7 @@ def test_an_error_of_ours_loses_neither_the_verdict_nor_the_repro(engine, monkey
         monkeypatch.setattr(graph_passes, "REPEATED", (broken, *graph_passes.REPEATED))
     else:
         monkeypatch.setattr(graph, "follow", broken)
+        engine.stop_after(2)
     source = "import torch\n\ndef backend(graph, inputs):\n    raise ValueError('no')\n\n"
     report = engine.run(f"{source}torch.compile(lambda x: x.sin(), backend=backend)(torch.ones(2))", may_slip=True)
     assert (report.verdict, report.repro.verified) == ("crash", True)

@@ -71,6 +71,7 @@ def test_each_channel_is_named_and_an_honest_backend_is_healthy(engine, name, si
 
 @pytest.mark.parametrize("name", ["dtype", "overwritten input", "output on an input", "generator", "swallowed error"])
 def test_a_channel_gets_a_verified_repro(engine, name):
+    engine.stop_after(4)
     report = engine.run(script(name, 6, False))
     assert (report.repro.verified, report.repro.accuracy.aspect) == (True, BROKEN[name][0])
 

@@ -53,6 +53,25 @@ def test_stopping_gives_the_best_repro_so_far(engine):
     assert any("stopped early" in note for note in report.notes)
 
 
+WRONG_DECOMPOSITION = """
+import torch._inductor.decomposition as tables
+tables.decompositions[torch.ops.aten.erf.default] = lambda x: x.tanh()
+tables.fast_random_decomps.cache_clear()
+"""
+
+
+def test_a_fault_that_shows_before_any_kernel_is_shrunk_without_building_them(engine, compiler, monkeypatch):
+    monkeypatch.setattr(engine.interpreter, "prelude", WRONG_DECOMPOSITION)
+    built = {}
+    engine.on_event = lambda event: built.setdefault(event.step, len(list(engine.interpreter.kernels.iterdir())))
+    call = "torch.compile(lambda x: torch.erf(x * 2).cos())(torch.rand(40, 30).t().double())"
+    report = engine.run(f"import torch{WRONG_DECOMPOSITION}{call}")
+    assert (report.stage, report.repro.verified, report.repro.ops) == ("inductor", True, 1)
+    assert "backend" not in engine.repro
+    assert sum(event.kind == "best" for event in engine.events) > 3
+    assert built["verify"] - built["reduce"] == 1
+
+
 def test_a_wrong_gradient_ends_in_assert_close(engine):
     report = engine.run(training(replacing("torch.erf", "return args[0].erf().detach() + args[0] - args[0].detach()")))
     assert (report.repro.verified, report.repro.ops, report.repro.has_user_data) == (True, 1, False)

@@ -23,7 +23,7 @@ from torchrepro_minify.candidates.source.passes.work import Work
 from torchrepro_minify.candidates.source.polish import with_an_input_hoisted
 from torchrepro_minify.candidates.source.render import SourceSketch
 from torchrepro_minify.candidates.source.script import Script
-from torchrepro_minify.candidates.source.trace import trace
+from torchrepro_minify.candidates.source.trace import Trace, trace
 from torchrepro_minify.contract.options import JobOptions
 from torchrepro_minify.contract.spec import UnpackLimits
 from torchrepro_minify.probe.lifting.literals import NoLiteralError, literal
@@ -85,6 +85,11 @@ def reduced(source, reduce, prints):
         (expressions.drop_elements, "a = {'k': 6}\nprint(a['k'])", "a = 6\nprint(a)"),
         (expressions.shrink_numbers, "print(len([0] * 500) - 500 + 2 * 3)", "print(len([0] * 2) - 2 + 2 * 3)"),
         (functions.drop_parameters, "def f(a, b, c=1):\n print(b)\nf(1, 6)", "def f(b):\n    print(b)\nf(6)"),
+        (
+            functions.drop_parameters,
+            "from functools import cache\ng = abs\ndef f(a):\n print(g(6))\ncache(f)(1)",
+            "from functools import cache\ng = abs\ndef f():\n    print(g(6))\ncache(f)()",
+        ),
         (functions.inline_calls, "def f(a, b=2):\n c = a * b\n return c\nprint(f(3))", "c = 3 * 2\nprint(c)"),
         (functions.inline_calls, "def f(a):\n return abs(a)\nprint(*map(f, [6]))", "print(*map(abs, [6]))"),
         (
@@ -118,6 +123,14 @@ def reduced(source, reduce, prints):
 )
 def test_a_pass_gives_exactly_this(reduce, source, expected):
     assert reduced(source, reduce, 6) == expected
+
+
+def test_a_loss_of_starred_arguments_is_not_taken_for_a_sum_of_its_first():
+    script = Script("loss(*pair).backward()")
+    recorded = Trace(values=dict.fromkeys(range(20), "torch.randn((), requires_grad=True)"))
+    search = Search(script, Evidence(), lambda _: None)
+    expressions.replace_by_parts(Work(search, lambda _: recorded))
+    assert search.best == script
 
 
 def test_a_class_with_one_instance_becomes_functions_and_globals():

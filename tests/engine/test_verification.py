@@ -34,6 +34,12 @@ def proof(engine):
     return lambda text, failure, *more: verify(engine.interpreter, ON + text, failure, FRONTENDS["compile"], *more)
 
 
+def test_the_processors_tests_are_not_loaded_again(engine, proof, compiler, torch_with_these_bugs):
+    engine.interpreter.warm("inductor")
+    asks = "if on:\n    from torch._inductor import cpu_vec_isa as isa\n    isa.VecISA._avx_py_load = 'exit(1)'\n"
+    assert proof(f"{asks}    assert isa.pick_vec_isa()\n{RAISES}", KEY).verified
+
+
 @pytest.mark.parametrize(("text", "failure"), [(RAISES, KEY), (SLEEPS, Stall()), ("assert not on", VALUE)])
 def test_the_same_failure_verifies(proof, text, failure):
     assert proof(text, failure).verified

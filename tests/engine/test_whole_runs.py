@@ -32,6 +32,7 @@ for _ in range(60):
 
 @pytest.mark.parametrize("use", ["pass", "print(first.sum().item()); del first"], ids=["kept", "only printed"])
 def test_a_difference_that_no_channel_names_is_a_fault_with_a_repro(engine, use):
+    engine.stop_after(2)
     report = engine.run(f"{STRIDES}    {use}\n")
     assert (report.verdict, report.repro.verified) == ("accuracy", True)
     assert "the compiled script" in report.summary
