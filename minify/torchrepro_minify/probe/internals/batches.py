@@ -2,6 +2,8 @@
 
 Four fifths of a small kernel's build go to what torch's header brings, which is paid once here. Each kernel keeps its
 source and its flags. If the batch does not build, Inductor builds each by itself, and so raises what it would have.
+
+The flags stay torch's: `-O1` saves a fifth of a build at best, and `-O0` cannot use the prebuilt header.
 """
 
 import math

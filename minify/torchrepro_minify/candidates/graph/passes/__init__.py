@@ -1,4 +1,7 @@
-"""The passes of the graph route. Each proposes smaller programs to the search, and knows nothing of the failure."""
+"""The passes of the graph route. Each proposes smaller programs to the search, and knows nothing of the failure.
+
+A guess comes before them: the ops that the error names or, for a wrong result, those that are wrong in a survey.
+"""
 
 from torchrepro_minify.candidates.graph.passes import arguments, bisecting, bodies, inputs, setup, shapes, steps
 from torchrepro_minify.candidates.graph.passes.work import Pass, Work

@@ -1,4 +1,7 @@
-"""The passes of the source route. Each proposes smaller scripts to the search, and knows nothing of the failure."""
+"""The passes of the source route. Each proposes smaller scripts to the search, and knows nothing of the failure.
+
+Their order decides which ops are left, and stored fingerprints are made of those.
+"""
 
 from torchrepro_minify.candidates.source.passes import classes, cuts, expressions, functions, rounds, statements
 from torchrepro_minify.candidates.source.passes.work import Pass, Work
@@ -17,9 +20,9 @@ REPEATED: tuple[Pass, ...] = (
     statements.delete_statements,
     statements.roll_repeats,
     statements.unwrap_blocks,
-    expressions.replace_by_parts,
     expressions.replace_by_values,
     functions.drop_parameters,
+    expressions.replace_by_parts,
     classes.dissolve_classes,
     functions.inline_calls,
     expressions.drop_elements,
