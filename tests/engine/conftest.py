@@ -71,9 +71,12 @@ class Engine:
         self.events.append(event)
         self.on_event(event)
 
+    def stop_when(self, is_enough):
+        """Ends the search at the first best candidate whose event will do. The rest would only polish it."""
+        self.on_event = lambda event: event.kind == "best" and is_enough(event) and self.stop.set()
+
     def stop_after(self, improvements):
-        """Where a test is not about how small the repro gets, and the search would spend minutes on its toy backend."""
-        self.on_event = lambda _: sum(event.kind == "best" for event in self.events) > improvements and self.stop.set()
+        self.stop_when(lambda _: sum(event.kind == "best" for event in self.events) > improvements)
 
     def diagnose(self, source, memory=None, **options) -> Report:
         source, work, options = self._start(source, options)

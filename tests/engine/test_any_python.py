@@ -104,6 +104,7 @@ for x, tag in zip(*columns):
 
 
 def test_a_starred_loop_and_a_long_sum_get_a_repro(engine):
+    engine.stop_when(lambda best: "x + x" not in best.text and "zip(*" not in best.text)
     report = engine.run(f"{STORM}print({' + '.join(['x'] * 400)})\n")
     assert (report.verdict, report.repro.verified, "x + x" in engine.repro) == ("recompile", True, False)
 

@@ -194,6 +194,7 @@ def test_a_fault_of_aotinductor_shrinks_to_its_op(engine, compiler, monkeypatch)
     monkeypatch.setattr(minifier, "_MINIFIER_SHARE", 0)  # It builds a package for each probe; its dump is enough here.
     inject = "torch._inductor.config.cpp.inject_relu_bug_TESTING_ONLY = 'compile_error'\n"
     model = "net, x = torch.nn.Sequential(torch.nn.Tanh(), torch.nn.ReLU()), torch.randn(2)\n"
+    engine.stop_when(lambda best: best.ops == 1)
     report = engine.run(f"import torch._inductor.config\n{model}{inject}{EXPORT}{PACKAGE}", repro_level=2)
     assert (report.verdict, report.frontend, report.stage) == ("crash", "aoti", "aoti")
     assert (report.repro.route, report.repro.verified, report.repro.ops) == ("torch", True, 1)

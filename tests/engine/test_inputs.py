@@ -119,6 +119,7 @@ def _before_frame(trace, number):
 
 
 def test_a_crash_is_solved_from_its_trace_alone(engine, compiler, trace):
+    engine.stop_when(lambda best: best.ops == 1)
     report = engine.run(write(engine.folder / "logs", {"rank_0.log": trace.replace("\n", "\r\n")}))
     assert (report.verdict, report.repro.verified, report.repro.ops) == ("crash", True, 1)
     assert ("relu" in engine.repro, "This is the fault that the log shows." in report.notes) == (True, True)

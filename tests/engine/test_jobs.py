@@ -45,7 +45,7 @@ def test_a_script_with_two_faults_gives_a_repro_of_the_one_that_it_hit(engine):
 
 
 def test_stopping_gives_the_best_repro_so_far(engine):
-    engine.on_event = lambda event: event.kind == "best" and engine.stop.set()
+    engine.stop_after(0)
     report = engine.run(training(TWO_FAULTS), fresh=True)
     assert report.repro.verified
     assert "recorded(" not in next(event.text for event in engine.events if event.kind == "best")
