@@ -1,6 +1,6 @@
 # Every target sets up what it needs. PYTHON names the interpreter that .venv is built from.
 PYTHON ?= python3
-JOBS ?= 4
+JOBS ?= 3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
