@@ -5,7 +5,7 @@ import shutil
 import sys
 import textwrap
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
@@ -105,7 +105,7 @@ class Engine:
         return report
 
     def _run_in_a_fork(self, text, limits, env):
-        return self.interpreter.run(Plan(env=dict(env)), limits, text)
+        return self.interpreter.run(Plan(env=dict(env)), replace(limits, can_be_stopped=False), text)
 
     @property
     def repro(self):
