@@ -23,11 +23,12 @@ def owner_of(tree: ast.Module, function: ast.FunctionDef) -> ast.ClassDef | None
     return next((n for n in ast.walk(tree) if isinstance(n, ast.ClassDef) and function in n.body), None)
 
 
-def _is_made_of(tree: ast.Module, callee: ast.expr, name: str) -> bool:
-    """As `torch.compile(name)` is, and a variable that is given that."""
-    assigned = (n for n in ast.walk(tree) if isinstance(n, ast.Assign))
-    values = [callee, *(n.value for n in assigned if ast.unparse(n.targets[0]) == ast.unparse(callee))]
-    return any(isinstance(value, ast.Call) and name in map(ast.unparse, value.args[:1]) for value in values)
+def _made_of(tree: ast.Module, name: str) -> set[str]:
+    """Such as `torch.compile(name)`, and the variables that are given that."""
+    nodes = list(ast.walk(tree))
+    wrappers = {n for n in nodes if isinstance(n, ast.Call) and name in map(ast.unparse, n.args[:1])}
+    variables = [n.targets[0] for n in nodes if isinstance(n, ast.Assign) and n.value in wrappers]
+    return set(map(ast.unparse, [*wrappers, *variables]))
 
 
 def callers_of(tree: ast.Module, function: ast.FunctionDef) -> list[ast.Call]:
@@ -37,7 +38,8 @@ def callers_of(tree: ast.Module, function: ast.FunctionDef) -> list[ast.Call]:
     calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
     if named := [call for call in calls if _callee(call) == name and "super" not in ast.unparse(call.func)]:
         return named
-    if not owner and (wrapped := [call for call in calls if _is_made_of(tree, call.func, name)]):
+    made = set() if owner else _made_of(tree, name)
+    if wrapped := [call for call in calls if ast.unparse(call.func) in made]:
         return wrapped
     variables = {ast.unparse(n) for n in ast.walk(tree) if isinstance(getattr(n, "ctx", None), ast.Store)}
     variables |= {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
