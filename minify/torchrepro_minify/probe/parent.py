@@ -11,7 +11,10 @@ import sys
 import tempfile
 from typing import Any, NoReturn
 
+from .launch import pages
 from .tasks.run import run_and_exit
+
+_MANY_MODULES = 100
 
 
 def _fork(plan_path: str, output: str, scene: str | None, private: list[int]) -> int:
@@ -78,6 +81,7 @@ def _warm(level: str) -> bool:
     from .internals import warming
 
     warming.warm(level)
+    pages.collapse()
     return warming.can_fork()
 
 
@@ -91,6 +95,8 @@ def _import(modules: list[str]) -> None:
     for name in modules:
         with contextlib.suppress(Exception):  # Generated modules have names in torch too.
             importlib.import_module(name)
+    if len(modules) >= _MANY_MODULES:
+        pages.collapse()
 
 
 def serve() -> None:

@@ -10,17 +10,14 @@ import math
 import os
 import re
 import shlex
-import subprocess
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-Deliver = Callable[[Path, Path], None]
-"""Is given a library that was built, and the path at which Inductor expects it."""
 _WORTH_A_CORE = 6
 """Kernels, for a batch of their own to save time on the clock."""
 _HEAD = "#define PY_SSIZE_T_CLEAN\n#include <dlfcn.h>\n#include <cstring>\n"
@@ -46,6 +43,14 @@ return nullptr;
 """Each kernel gets a copy of the library, which knows by its file's name which of them it is."""
 
 
+class Shelf(Protocol):
+    """Where a job keeps its kernels. `target` is the path at which Inductor expects one."""
+
+    def supplies(self, target: Path) -> bool: ...
+    def builds(self, command: Sequence[str], within: Path) -> bool: ...
+    def keep(self, built: Path, target: Path) -> None: ...
+
+
 class _Later(partial[Any]):
     """Stands for a kernel in the generated module, until that waits for them all."""
 
@@ -58,18 +63,19 @@ def _text(targets: list[Path]) -> str:
     return "".join([_HEAD, *includes, *members, _ENTRY.format(choices=choices)])
 
 
-def _build(command: tuple[str, ...], targets: list[Path], deliver: Deliver) -> None:
+def _build(command: tuple[str, ...], targets: list[Path], shelf: Shelf) -> None:
     with tempfile.TemporaryDirectory(dir=targets[0].parent) as folder:
         Path(folder, "all.cpp").write_text(_text(targets))
-        if subprocess.run(command, cwd=folder, capture_output=True, check=False).returncode == 0:
+        if shelf.builds(command, Path(folder)):
             for target in targets:
-                deliver(Path(folder, "all.so"), target)
+                shelf.keep(Path(folder, "all.so"), target)
+                shelf.supplies(target)
 
 
-def _build_all(builders: list[Any], is_built: Callable[[Path], bool], deliver: Deliver) -> None:
+def _build_all(builders: list[Any], shelf: Shelf) -> None:
     alike: dict[tuple[str, ...], list[Path]] = defaultdict(list)
     for builder in builders:
-        if not is_built(target := Path(builder.get_target_file_path())):
+        if not shelf.supplies(target := Path(builder.get_target_file_path())):
             names = {str(target): "all.so", str(target.with_suffix(".cpp")): "all.cpp"}
             alike[tuple(names.get(word, word) for word in shlex.split(builder.get_command_line()))].append(target)
     cores = len(os.sched_getaffinity(0))
@@ -77,10 +83,10 @@ def _build_all(builders: list[Any], is_built: Callable[[Path], bool], deliver: D
         for command, targets in (item for item in alike.items() if len(item[1]) > 1):
             count = min(cores, math.ceil(len(targets) / _WORTH_A_CORE))
             for first in range(count):
-                pool.submit(_build, command, targets[first::count], deliver)
+                pool.submit(_build, command, targets[first::count], shelf)
 
 
-def gather(is_built: Callable[[Path], bool], deliver: Deliver) -> None:
+def gather(shelf: Shelf) -> None:
     from torch._inductor.async_compile import AsyncCompile
     from torch._inductor.codecache import CppPythonBindingsCodeCache
 
@@ -96,7 +102,7 @@ def gather(is_built: Callable[[Path], bool], deliver: Deliver) -> None:
 
     def wait(owner: Any, scope: dict[str, Any]) -> None:
         waiting, builders[:] = list(builders), []
-        _build_all(waiting, is_built, deliver)
+        _build_all(waiting, shelf)
         scope.update({name: value() for name, value in scope.items() if isinstance(value, _Later)})
         real_wait(owner, scope)
 
