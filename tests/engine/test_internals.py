@@ -1,6 +1,8 @@
 """The private torch names that the probe relies on, so that a release which moves one is named here."""
 
 import os
+import re
+from pathlib import Path
 
 import pytest
 
@@ -51,6 +53,7 @@ torch.fx.experimental.proxy_tensor:maybe_handle_decomp
 torch.fx.passes.graph_transform_observer:GraphTransformObserver.apply_graph_pass
 torch._inductor.compiler_bisector:CompilerBisector.in_process_cache
 torch._inductor.config:_config
+torch._inductor.cpp_builder:CppBuilder.get_command_line
 torch._inductor.cpp_builder:CppBuilder.get_target_file_path
 torch._inductor.cpu_vec_isa:pick_vec_isa
 torch._inductor.runtime.cache_dir_utils:default_cache_dir
@@ -74,14 +77,19 @@ def test_a_child_of_the_fully_warmed_parent_can_differentiate(engine, compiler):
     assert run.passed, run.output
 
 
+def test_that_the_processors_tests_load_is_remembered(engine, compiler, torch_with_these_bugs):
+    engine._start("", {})
+    engine.interpreter.warm("inductor")
+    assert list(Path(engine.interpreter.facts.toolchain).glob("*/*.loads"))
+
+
 def test_a_kernel_is_built_once_though_every_probe_has_empty_graph_caches(engine, compiler):
     text = """
-import torch
+import sys, torch
 from torch._dynamo.utils import counters
-from torch._inductor import cpp_builder
 
-built, real = [], cpp_builder.run_compile_cmd
-cpp_builder.run_compile_cmd = lambda line, **rest: (built.append(".main.cpp" in line), real(line, **rest))
+built = []
+sys.addaudithook(lambda event, given: event == "subprocess.Popen" and built.append(".main.cpp" in str(given[1])))
 x = torch.arange(37.0)
 torch.testing.assert_close(torch.compile(lambda x: x * 41 - 7)(x), x * 41 - 7)
 print("built", sum(built), "graph cache hits", counters["inductor"]["fxgraph_cache_hit"])
@@ -106,6 +114,29 @@ print(len(libraries), "kernels in", len({path.read_bytes() for path in libraries
     engine._start("", {})
     engine.interpreter.warm("inductor")
     assert "3 kernels in 1" in engine.interpreter.run(Plan(), Limits(300), text).output
+
+
+def test_a_kernel_that_was_linked_against_stubs_calls_into_torch(engine, compiler):
+    """The error of an index that is out of bounds is made by a function of c10."""
+    text = "import torch\ntorch.compile(lambda x, i: x[i] * 47)(torch.ones(4), torch.tensor([9]))"
+    engine._start("", {})
+    engine.interpreter.warm("inductor")
+    run = engine.interpreter.run(Plan(), Limits(300), text)
+    assert re.search("RuntimeError: .*index out of bounds", run.output)
+    assert (engine.interpreter.kernels / "libtorch_cpu.so").stat().st_size < 2**16
+
+
+def test_a_kernel_that_does_not_build_gets_inductors_own_error(engine, compiler, tmp_path, monkeypatch):
+    text = """
+from torch._inductor.codecache import CppPythonBindingsCodeCache
+
+CppPythonBindingsCodeCache.load_pybinding([], 'extern "C" void kernel() { undeclared(); }')
+"""
+    engine._start("", {})
+    monkeypatch.setattr(engine.interpreter, "kernels", tmp_path)
+    for _ in range(2):
+        output = engine.interpreter.run(Plan(), Limits(300), text).output
+        assert ("CppCompileError" in output, "-ltorch_cpu" in output, "libtorch_cpu.so" in output) == (True, True, False)
 
 
 def test_only_the_users_finished_kernels_are_copied(tmp_path):

@@ -44,6 +44,32 @@ with torch.autocast("cpu", torch.bfloat16):
 loss.backward()
 """
 
+NORMED = """
+import torch
+from torch._decomp import decompositions
+from torch._dynamo.backends.common import aot_autograd
+
+def forward(x, shape, weight, bias, eps):
+    return torch._refs.native_layer_norm(x, shape, weight, {bias}, eps)
+
+def backward(grad, x, shape, mean, rstd, weight, bias, mask):
+    return decompositions.native_layer_norm_backward(grad, x, shape, mean, rstd, {weight}, bias, mask)
+
+def backend(graph, inputs):
+    aten = torch.ops.aten
+    table = {{aten.native_layer_norm.default: forward, aten.native_layer_norm_backward.default: backward}}
+    return aot_autograd(fw_compiler=lambda graph, inputs: graph, decompositions=table)(graph, inputs)
+
+model = torch.nn.Sequential(torch.nn.Linear(16, 32), torch.nn.LayerNorm(32), torch.nn.Linear(32, 4))
+optimiser = torch.optim.SGD(model.parameters(), 1e-4)
+compiled = torch.compile(model, backend=backend)
+for _ in range(3):
+    with torch.autocast("cpu", torch.bfloat16):
+        loss = compiled(torch.randn(8, 16)).square().mean()
+    loss.backward()
+    optimiser.step()
+"""
+
 ONE_MASK_FOR_ALL_ROWS = """
 import torch
 from torch._dynamo.backends.common import aot_autograd
@@ -86,6 +112,22 @@ def test_a_gradient_that_is_a_few_percent_wrong_under_autocast_gets_a_repro_in_f
 
 def test_the_same_gradient_in_other_rounding_is_healthy(engine):
     assert engine.diagnose(GATED.format(factor=1)).verdict == "healthy"
+
+
+def test_a_dropped_bias_that_is_still_zero_gets_a_repro(engine):
+    engine.stop_when(lambda event: event.ops == 1)
+    report = engine.run(NORMED.format(bias="bias * 0", weight="weight"))
+    assert (report.verdict, report.accuracy.aspect, report.repro.verified) == ("accuracy", "value", True)
+    assert ("layer_norm(" in engine.repro, "after moving the parameters" in report.summary) == (True, True)
+
+
+def test_a_gradient_that_drops_a_scale_which_is_still_one_is_wrong(engine):
+    report = engine.diagnose(NORMED.format(bias="bias", weight="torch.ones_like(weight)"))
+    assert (report.verdict, report.accuracy.aspect) == ("accuracy", "gradient")
+
+
+def test_the_same_norm_with_both_is_healthy(engine):
+    assert engine.diagnose(NORMED.format(bias="bias", weight="weight")).verdict == "healthy"
 
 
 def test_a_dropout_that_gives_every_row_one_mask_gets_a_repro(engine):

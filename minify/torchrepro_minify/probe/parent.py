@@ -12,6 +12,7 @@ import tempfile
 from typing import Any, NoReturn
 
 from .launch import pages
+from .launch.importing import after_import
 from .tasks.run import run_and_exit
 
 _MANY_MODULES = 100
@@ -54,10 +55,9 @@ def _introduce() -> dict[str, Any]:
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
     import torch
 
-    from .internals import settings, warming
-    from .launch.processor import remember_its_tests
+    from .internals import processor, settings, warming
 
-    remember_its_tests()
+    after_import(processor.MODULE, processor.remember_its_tests)
     if trouble := warming.why_no_kernel_runs() if torch.cuda.is_available() else "":
         del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]  # NVML lists the GPU all the same.
     warming.import_compiler()

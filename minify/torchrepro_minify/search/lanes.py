@@ -1,4 +1,4 @@
-"""Asks of candidates in order until one holds. Idle cores begin the later ones, which changes no answer."""
+"""Asks of candidates in order until one holds. Idle cores begin the later ones, and the earliest still wins."""
 
 import math
 import os

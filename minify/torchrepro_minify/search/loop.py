@@ -29,6 +29,12 @@ class _WentBackError(Exception):
     """Ends a pass whose best candidate the whole test has refused."""
 
 
+def midpoints(start: int, end: int) -> Iterator[int]:
+    """The way that a bisection takes for as long as it misses."""
+    while abs(end - start) > 1:
+        yield (start := (start + end) // 2)
+
+
 def _raise(error: Exception) -> None:
     raise error
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol, Self, TypeVar
 
 from torchrepro_minify.search.edits import Edit
-from torchrepro_minify.search.loop import Candidate, Search
+from torchrepro_minify.search.loop import Candidate, Search, midpoints
 
 
 class Editable(Candidate, Protocol):
@@ -32,13 +32,6 @@ class Screen(Protocol[Screened]):
 
     def learn(self, base: Screened, candidate: Screened) -> None:
         """This one has passed, and has lost the failure."""
-
-
-def _halving(count: int, held: int) -> Iterator[int]:
-    """The way that a bisection takes for as long as it misses."""
-    while count > held:
-        yield count
-        count = (held + count) // 2
 
 
 class StridingSearch(Search[C, E]):
@@ -94,7 +87,7 @@ class StridingSearch(Search[C, E]):
         while chain := self._ahead:
             self._ahead, held, lost = [], 0, len(chain) + 1
             while lost - held > 1:
-                counts = _halving(len(chain) if lost > len(chain) else (held + lost) // 2, held)
+                counts = [len(chain), *midpoints(len(chain), held)] if lost > len(chain) else midpoints(lost, held)
                 for count, candidate, evidence in self._up_to_the_first(((n, chain[n - 1]) for n in counts), self.ask):
                     if evidence is None:
                         lost = count

@@ -284,6 +284,15 @@ class Mismatched(Record):
 
 
 @dataclass(frozen=True)
+class Foreseen(Record):
+    """A mismatch that a graph shows once its constant parameters have moved. The run goes on."""
+
+    differences: list[Difference]
+    program: StoredGraph
+    differentiated: list[int]
+
+
+@dataclass(frozen=True)
 class Doubted(Record):
     """The first run of a graph in which the noise was so large that it could hide a fault."""
 

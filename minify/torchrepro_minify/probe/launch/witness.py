@@ -11,9 +11,9 @@ from typing import Any
 
 from ...wire.records import Fatal, ReadOutside
 from ..errors import describe_error
+from ..internals import processor
 from ..journal import Journal
-from .importing import around_import
-from .processor import remember_its_tests
+from .importing import after_import, around_import
 
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/", "/lib/", "/run/")
 _CODE = (".py", ".pyc")
@@ -61,6 +61,6 @@ def install(folder: str) -> None:
 
     sys.excepthook = on_error
     _spare_the_collector()
-    remember_its_tests()
+    after_import(processor.MODULE, processor.remember_its_tests)
     if os.environ.get("TORCHDYNAMO_DISABLE"):  # The compiler reads caches of its own, and would trace the hook.
         sys.addaudithook(on_event)

@@ -15,7 +15,7 @@ import torch
 from ...wire.differences import AGAIN, RAISED, RESULT, Difference
 from ...wire.graphs import StoredGraph
 from ...wire.plan import Plan
-from ...wire.records import Compared, Doubted, Mismatched, NotCompared, WorkedInEager
+from ...wire.records import Compared, Doubted, Foreseen, Mismatched, NotCompared, WorkedInEager
 from ..internals import collectives, devices, graphs, running, settings
 from ..internals.hooks import Function
 from ..journal import Journal
@@ -23,6 +23,7 @@ from ..numerics.clones import LARGE, taking_copies
 from ..numerics.compare import Comparison, CompiledError, EagerError, Mismatch, compare
 from ..numerics.draws import compare_draws
 from ..numerics.sides import Call
+from ..numerics.trained import as_if_trained, certain_mismatches
 from ..numerics.twin import Twin
 from ..printing.tensors import Keeper
 from .reach import Reach, call_site, roots_at_call
@@ -40,6 +41,7 @@ class _Shadowed:
     suspected: bool = False
     """It differed as other random numbers might. The controller settles that, and later checks need not again."""
     broken: bool = False
+    is_foreseen: bool = False
     doubted: set[bool] = field(default_factory=set)
     """By whether it was in the backward pass."""
 
@@ -101,7 +103,7 @@ class ShadowRecorder(Recorder):
         return settings.comparable_randomness() if is_needed else contextlib.nullcontext()
 
     def _run_both(self, pair: _Shadowed, args: Any) -> Any:
-        if pair.broken or self._is_settled or devices.is_capturing():
+        if not self._can_compare(pair):
             return pair.carrier(*args)
         call = pair.twin.call(pair.twin.copies(args), is_replayed=pair.twin.is_replayed)
         visit = _Visit(pair, call, self.call, args)
@@ -198,9 +200,30 @@ class ShadowRecorder(Recorder):
                         visit.call.cotangents = given
                         if self._check(visit):
                             break
+                    else:
+                        self._foresee(visit)
                 except EagerError as error:
                     self._give_up(visit.pair, error)
         self._inside.call = was_inside
+
+    def _foresee(self, visit: _Visit) -> None:
+        """Once for each graph of a script. These are not its own values, so an error on them proves nothing."""
+        pair = visit.pair
+        if self.plan.sought or pair.is_foreseen or not self._can_compare(pair):
+            return
+        pair.is_foreseen = True
+        if any(map(graphs.is_freed, visit.call.arguments)):
+            return
+        with contextlib.suppress(Exception), self._drawing_alike(pair.twin):
+            call = as_if_trained(visit.call)
+            if call and (found := certain_mismatches(call, pair.twin.eager.forward, pair.twin.compiled)):
+                place = partial(replace, call=visit.number, site=call_site())
+                said = [place(item.difference, in_backward=item.difference.aspect == "gradient") for item in found]
+                if program := stored(pair.graph, call.arguments, Keeper(self.plan.values)):
+                    self.journal.write(Foreseen(said, program, sorted(call.cotangents) * said[0].in_backward))
+
+    def _can_compare(self, pair: _Shadowed) -> bool:
+        return not (pair.broken or self._is_settled or devices.is_capturing())
 
     def _give_up(self, pair: _Shadowed, error: Exception) -> None:
         """Copies are not the real arguments, so an error on them proves nothing, for or against the compiler."""
@@ -209,7 +232,7 @@ class ShadowRecorder(Recorder):
 
     def _check(self, visit: _Visit) -> _Found | None:
         pair = visit.pair
-        if pair.broken or self._is_settled or devices.is_capturing():
+        if not self._can_compare(pair):
             return None
         if any(map(graphs.is_freed, visit.call.arguments)):
             self.journal.write(NotCompared(pair.graph.number, "its inputs were freed before its gradients were due"))

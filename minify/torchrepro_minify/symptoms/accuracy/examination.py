@@ -28,7 +28,7 @@ from torchrepro_minify.symptoms.accuracy.story import Departure, Story, most_tel
 from torchrepro_minify.symptoms.finding import Finding, calls_up_to
 from torchrepro_minify.symptoms.symptom import Answer, Clear, NoTime, Symptom
 from torchrepro_minify.wire.differences import BACKENDS_OWN, Difference
-from torchrepro_minify.wire.records import Compared, Compilation, Mismatched, NotCompared, Traced
+from torchrepro_minify.wire.records import Compared, Compilation, Foreseen, Mismatched, NotCompared, Traced
 from torchrepro_minify.wire.sightings import Sighting
 
 _MAX_HISTORY = 300
@@ -67,7 +67,7 @@ def _sighted(sighting: Sighting, _has_graph: bool) -> Finding | None:
     return Finding(_said(found, Frontend.words.code), failure)
 
 
-def _in_a_graph(runs: Runs, process: Process, record: Mismatched) -> Finding:
+def _in_a_graph(runs: Runs, process: Process, record: Mismatched | Foreseen) -> Finding:
     found = record.differences[0]
     return Finding(
         _report(runs, found, frontend_at(process, found.call).words.code),
@@ -78,6 +78,14 @@ def _in_a_graph(runs: Runs, process: Process, record: Mismatched) -> Finding:
         calls=calls_up_to(process, found.call),
         differentiated=record.differentiated,
     )
+
+
+def _foreseen(runs: Runs) -> Finding | None:
+    if (record := runs.shadow.first(Foreseen)) is None:
+        return None
+    finding = _in_a_graph(runs, runs.shadow.owner(record), record)
+    when = "It was measured after moving the parameters that start as one constant, which hides it at first."
+    return finding.saying(summary=f"{finding.report.summary} {when}")
 
 
 def in_a_whole_run(runs: Runs, gap: Departure, who: str, stage: str | None) -> Finding:
@@ -185,7 +193,7 @@ def examine(runs: Runs) -> Answer:
             return doubt
         if isinstance(in_python := _in_dynamo(runs), Finding):
             return in_python
-        closer = _not_compared(runs) or _closer(runs)
+        closer = _foreseen(runs) or _not_compared(runs) or _closer(runs)
         return closer if isinstance(closer, Finding) else in_python or doubt or closer
     except OutOfTimeError:
         return NoTime(what="what rounding and random numbers could hide", why="the budget ran out")

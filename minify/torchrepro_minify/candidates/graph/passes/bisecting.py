@@ -7,6 +7,7 @@ from functools import partial
 from torchrepro_minify.candidates.graph.edits import only, without
 from torchrepro_minify.candidates.graph.passes.work import Work
 from torchrepro_minify.candidates.graph.program import Program, Values
+from torchrepro_minify.search.loop import midpoints
 
 _FEW = 6
 
@@ -33,9 +34,7 @@ def _fewest(work: Work, count: int, keeping: Callable[[int], Program]) -> int:
     """The least number that is enough, given that `count` is. The search is shown the way that misses would take."""
     low, high = 0, count
     while high - low > 1:
-        way = [low]
-        while high - way[-1] > 1:
-            way.append((way[-1] + high) // 2)
+        way = [low, *midpoints(low, high)]
         untried = list(itertools.takewhile(lambda candidate: candidate != work.best, map(keeping, way[1:])))
         found = work.search.first(untried)
         misses = len(untried) if found is None else found

@@ -4,13 +4,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .importing import after_import
-
-_MODULE = "torch._inductor.cpu_vec_isa"
+MODULE = "torch._inductor.cpu_vec_isa"
 
 
-def _remember() -> None:
-    kind = sys.modules[_MODULE].VecISA
+def remember_its_tests() -> None:
+    """Once `MODULE` has been imported."""
+    kind = sys.modules[MODULE].VecISA
     if (real := getattr(kind, "_probe_load", None)) is None:
         return
 
@@ -20,7 +19,3 @@ def _remember() -> None:
         return mark.exists()
 
     kind._probe_load = loads
-
-
-def remember_its_tests() -> None:
-    after_import(_MODULE, _remember)
