@@ -28,7 +28,7 @@ test: install
 	$(BIN)/python -m pytest --numprocesses $(JOBS) --dist worksteal $(ARGS)
 
 test-fast: $(INSTALLED)
-	$(BIN)/python -m pytest --numprocesses $(JOBS) -m 'not slow' $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --dist worksteal -m 'not slow' $(ARGS)
 
 gpu-check: install
 	$(BIN)/python -m benchmarks.gpu $(ARGS)

@@ -1,4 +1,7 @@
-"""The wall time of `torchrepro run --no-explain`, from its start to its end, on one core and on more."""
+"""The wall time of `torchrepro run --no-explain`, from its start to its end, on one core and on more.
+
+The floor is the job on more cores, had its search taken one core's time divided among them without any loss.
+"""
 
 import argparse
 import json
@@ -12,21 +15,21 @@ from pathlib import Path
 
 from benchmarks.corpus import source_of
 
-_SAID = "{:.2f} times, for {:.2f} times the CPU"
+_SAID = "{:.2f} times, for {:.2f} times the CPU; the floor is {:.2f}"
 
 
-def timed(case: Path, cores: int) -> tuple[float, float]:
-    """Seconds on the clock, and of CPU."""
+def timed(case: Path, cores: int) -> tuple[float, float, float]:
+    """Seconds on the clock, of CPU, and on the clock in the search."""
     allowed = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
     options = json.loads((case / "case.json").read_text()).get("options", [])
     with tempfile.TemporaryDirectory() as out:
         job = [str(Path(sys.executable).with_name("torchrepro")), "run", str(source_of(case)), "--out", out]
         began, used = time.monotonic(), sum(os.times()[2:4])
         subprocess.run(["taskset", "--cpu-list", allowed, *job, "--no-explain", *options], capture_output=True)
-        seconds, repro = time.monotonic() - began, json.loads(Path(out, "report.json").read_text()).get("repro")
-    if not (repro and repro["verified"]):
+        seconds, report = time.monotonic() - began, json.loads(Path(out, "report.json").read_text())
+    if not (report["repro"] and report["repro"]["verified"]):
         raise RuntimeError(f"{case.name} gave no verified repro on {cores} cores.")
-    return seconds, sum(os.times()[2:4]) - used
+    return seconds, sum(os.times()[2:4]) - used, sum(map(report["step_seconds"].get, ("capture", "reduce")))
 
 
 def main() -> None:
@@ -37,8 +40,9 @@ def main() -> None:
     arguments = parser.parse_args()
     ratios = []
     for name in arguments.cases:
-        (one, alone), (more, together) = (timed(arguments.corpus / name, cores) for cores in (1, arguments.cores))
-        ratios.append((more / one, together / alone))
+        one, alone, whole_search = timed(arguments.corpus / name, 1)
+        more, together, search = timed(arguments.corpus / name, arguments.cores)
+        ratios.append((more / one, together / alone, (more - search + whole_search / arguments.cores) / one))
         print(
             f"{name}: {one:.0f} s on one core, {more:.0f} s on {arguments.cores}: {_SAID.format(*ratios[-1])}",
             flush=True,

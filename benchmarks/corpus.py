@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -20,8 +21,14 @@ from typing import Any
 import psutil
 
 COLUMNS = ("case", "verdict", "solved", "small", "lines", "ops", "probes", "cpu_seconds")
-_MARKS = {"imported": b"Running the script as it is", "verdict": b"Diagnosing", "searched": b"Verifying"}
+_MARKS = {
+    "imported": b"Running the script as it is",
+    "verdict": b"Diagnosing",
+    "opened": b"Shrinking",
+    "searched": b"Verifying",
+}
 """What the job's progress says once it has got so far."""
+_SIZE = re.compile(rb"Shrinking: (\d+ ops?, \d+ lines?)")
 
 
 def tree_seconds(process: psutil.Process) -> float:
@@ -34,8 +41,9 @@ def tree_seconds(process: psutil.Process) -> float:
 
 
 def job_seconds(command: list[str], out: Path, users_cache: Path | None = None) -> dict[str, float]:
-    """Up to each of `_MARKS`, to the `repro` and to the `end`. By default the user has compiled nothing."""
+    """Up to each of `_MARKS`, to the `smallest` size, the `repro` and the `end`. By default the user has no cache."""
     seconds: dict[str, float] = {}
+    size: list[bytes] = []
     with out.with_suffix(".log").open("w") as log, tempfile.TemporaryDirectory() as empty:
         env = os.environ | {"TORCHINDUCTOR_CACHE_DIR": str(users_cache or empty)}
         job = psutil.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=env)
@@ -43,10 +51,12 @@ def job_seconds(command: list[str], out: Path, users_cache: Path | None = None) 
             said = Path(log.name).read_bytes()
             reached = {name: words in said for name, words in _MARKS.items()} | {"repro": (out / "repro.py").exists()}
             seconds |= {name: tree_seconds(job) for name in reached if reached[name] and name not in seconds}
+            if (newest := _SIZE.findall(said)[-1:]) != size:
+                size, seconds["smallest"] = newest, tree_seconds(job)
             time.sleep(0.1)
         total = tree_seconds(job)
         job.wait()
-    return {name: round(seconds.get(name, total), 1) for name in (*_MARKS, "repro", "end")}
+    return {name: round(seconds.get(name, total), 1) for name in (*_MARKS, "smallest", "repro", "end")}
 
 
 def source_of(case: Path) -> Path:

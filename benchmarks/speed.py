@@ -129,6 +129,7 @@ def _profile(marks: dict[str, float]) -> dict[str, float]:
         "searching": search,
         "verifying": marks["repro"] - marks["searched"],
         "all but the search": marks["repro"] - search,
+        "all but the way from the first size to the last": marks["repro"] - (marks["smallest"] - marks["opened"]),
     }
 
 
@@ -144,8 +145,12 @@ def summarise(results: list[dict[str, Any]]) -> None:
             print(
                 f"  {name}: median {seconds:.1f} s, {statistics.median(ratios):.2f} cold runs, most {max(ratios):.1f}"
             )
-    if shares := [share for r in results if (share := share_of_torchs(r))]:
-        print(f"{len(shares)} that torch's minifier solves: median {statistics.median(shares):.2f} of its time")
+    if shares := [(share, r) for r in results if (share := share_of_torchs(r))]:
+        floor = statistics.median(
+            own * _profile(r["marks"])["all but the search"] / r["cpu_seconds"] for own, r in shares
+        )
+        share = statistics.median(own for own, _ in shares)
+        print(f"{len(shares)} that torch's minifier solves: median {share:.2f} of its time, {floor:.2f} with no search")
     if ratios := [r["explain_seconds"] / r["cold"] for r in results if r["explain_seconds"] and r["cold_runs"]]:
         print(f"the explanation: median {statistics.median(ratios):.1f} cold runs")
     total = sum((Counter(r["steps"]) for r in results), Counter[str]())

@@ -84,11 +84,12 @@ class Baseline:
 
     @cached_property
     def _allowed(self) -> dict[str, float]:
-        whole = self._whole["tensors"]
+        if self._whole["tensors"].keys() != self._eager.keys():
+            raise RuntimeError(f"{self._setting.name} gives other tensors when it is compiled.")
         return {
             name: max(_TIMES_EAGERS_DISTANCE * _apart(value, exact), _SMALLEST_SHARE * _apart(value, 0 * value), 1e-30)
             for (name, value), exact in zip(self._eager.items(), self._exact.values(), strict=True)
-            if value.numel() >= _FEWEST_ELEMENTS and name in whole
+            if value.numel() >= _FEWEST_ELEMENTS
         }
 
     def bite(self, mutant: Mutant, may_crash: bool) -> str:

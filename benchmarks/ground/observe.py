@@ -34,11 +34,12 @@ def _masks() -> torch.Tensor:
 
 
 def _gradients_kept(seen: dict[str, Any]) -> None:
+    """A compiled optimiser registers its parameters again, and every mode must number the gradients alike."""
     real, parameters = torch.Tensor.backward, []
 
     def backward(loss: torch.Tensor, *args: Any, **kwargs: Any) -> None:
         real(loss, *args, **kwargs)
-        gradients = (part for part in parameters if part.grad is not None)
+        gradients = (part for part in dict.fromkeys(parameters) if part.grad is not None)
         seen.update({f"gradient {len(seen) + number}": part.grad.clone() for number, part in enumerate(gradients)})
 
     torch.nn.modules.module.register_module_parameter_registration_hook(lambda _, __, part: parameters.append(part))

@@ -85,6 +85,7 @@ def test_an_interpreter_with_too_old_a_torch_is_not_kept_and_one_that_was_taken_
     assert (kept_runtimes.kept(), (new / "bin/python").exists()) == ({}, True)
 
 
+@pytest.mark.slow
 def test_run_takes_a_runtime_and_tries_the_others(cli, history, tmp_path):
     Path("train.py").write_text("(spec.out / 'spec.json').write_text(spec.model_dump_json())\npublish()")
     assert cli("run", "train.py", "--runtime", "v92", "--out", "out").exit_code == 0
@@ -94,6 +95,7 @@ def test_run_takes_a_runtime_and_tries_the_others(cli, history, tmp_path):
     assert "only: default, v91" in cli("run", "train.py", "--runtime", "v7").stderr
 
 
+@pytest.mark.slow
 def test_bisect_finds_where_a_fault_came_and_went_and_skips_a_version_that_cannot_run_it(cli, history):
     found = json.loads(cli("bisect", "repro.py", "--json").stdout)
     assert (found["regression"], found["fixed_in"]) == ({"good": "2.92.0", "bad": "2.94.0"}, "2.95.0")
@@ -101,6 +103,7 @@ def test_bisect_finds_where_a_fault_came_and_went_and_skips_a_version_that_canno
     assert (results["2.93.0"], results[version("torch")]) == ("unknown", "passes")
 
 
+@pytest.mark.slow
 def test_bisect_halves_between_a_good_and_a_bad_version(cli, history):
     done = cli("bisect", "repro.py", "--good", "2.91", "--bad", "v94")
     assert done.stdout.endswith("passes on torch 2.92.0, and fails on 2.94.0.\n")
@@ -108,6 +111,7 @@ def test_bisect_halves_between_a_good_and_a_bad_version(cli, history):
     assert "No runtime has torch '2.9'" in cli("bisect", "repro.py", "--good", "2.9").stderr
 
 
+@pytest.mark.slow
 def test_bisect_repeats_a_repro_that_passes_by_luck(cli, history, tmp_path):
     count = (
         f"with open({str(tmp_path / 'runs')!r}, 'a') as file:\n    file.write('.')\n    is_lucky = file.tell() == 1\n"

@@ -136,7 +136,11 @@ CppPythonBindingsCodeCache.load_pybinding([], 'extern "C" void kernel() { undecl
     monkeypatch.setattr(engine.interpreter, "kernels", tmp_path)
     for _ in range(2):
         output = engine.interpreter.run(Plan(), Limits(300), text).output
-        assert ("CppCompileError" in output, "-ltorch_cpu" in output, "libtorch_cpu.so" in output) == (True, True, False)
+        assert ("CppCompileError" in output, "-ltorch_cpu" in output, "libtorch_cpu.so" in output) == (
+            True,
+            True,
+            False,
+        )
 
 
 def test_only_the_users_finished_kernels_are_copied(tmp_path):

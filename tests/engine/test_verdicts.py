@@ -5,6 +5,8 @@ import pytest
 from tests.engine.scripts import SOUND, replacing, training
 from torchrepro_minify.judge.errors import kinds_in
 from torchrepro_minify.runtime import watch
+from torchrepro_minify.runtime.runs import Runs
+from torchrepro_minify.symptoms.timings import timings
 
 CALL = "import torch\n\n@torch.compile(backend='eager')\ndef fn(x):\n    return x.sin()\n\n"
 
@@ -155,8 +157,9 @@ def test_a_script_that_fails_only_in_eager_is_not_said_to_fail_both_ways(engine)
 
 
 def test_a_timing_from_a_few_calls_is_left_out(engine):
-    report = engine.diagnose(CALL + "for _ in range(3):\n    fn(torch.ones(3))")
-    assert (report.verdict, report.timings[0].compiled_ms) == ("healthy", None)
+    """The verdict has real timings if a busy machine has made it race the two sides."""
+    assert engine.diagnose(CALL + "for _ in range(3):\n    fn(torch.ones(3))").verdict == "healthy"
+    assert [(timing.compiled_ms, timing.eager_ms) for timing in timings(Runs(engine.observer, False))] == [(None, None)]
 
 
 def test_a_script_error_lists_every_undefined_name(engine):
