@@ -27,6 +27,7 @@ PYTHON = Path(os.environ.get("TORCHREPRO_TEST_PYTHON", sys.executable))
 @pytest.fixture(scope="session")
 def warm_parent(tmp_path_factory):
     interpreter = Interpreter(PYTHON, tmp_path_factory.mktemp("parent"), None)
+    interpreter.warm("inductor")  # Or else each fork that meets Inductor would test the processor anew.
     yield interpreter
     interpreter.close()
 
