@@ -1,7 +1,6 @@
 """Fixtures for every test that needs the service. They import late, so that the engine's tests start quickly."""
 
 import contextlib
-import gc
 import os
 import shutil
 
@@ -25,13 +24,7 @@ _SLOW_FIXTURES = {
 def pytest_configure():
     """The developer's own runtimes are none of the tests'."""
     os.environ["TORCHREPRO_RUNTIMES_DIR"] = f"{os.devnull}/runtimes"
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # Threads that spin would take the other tests' cores.
     spare_the_collector()
-
-
-def pytest_collection_finish():
-    """The collector need not go through torch's modules again and again."""
-    gc.freeze()
 
 
 def pytest_itemcollected(item):
