@@ -87,6 +87,25 @@ def backend(graph, inputs):
 torch.compile(lambda x: torch.nn.functional.dropout(x.tanh(), 0.3).sum(), backend=backend)(torch.randn(32, 64))
 """
 
+DRAWS_UNDER_NOISE = """
+import operator
+import torch
+import torch.nn.functional as F
+from torch._dynamo.backends.common import aot_autograd
+
+def backend(graph, inputs):
+    for node in graph.graph.nodes:  # As a fused kernel would, it does not round between the two.
+        if node.target is operator.sub and node.args[0].target is operator.add:
+            node.replace_all_uses_with(node.args[0].args[0])
+    graph.recompile()
+    table = {{torch.ops.aten.native_dropout_backward.default: lambda grad, mask, scale: {gradient}}}
+    return aot_autograd(fw_compiler=lambda graph, inputs: graph, decompositions=table)(graph, inputs)
+
+torch.manual_seed(0)
+x = torch.randn(32, 64, dtype=torch.bfloat16, requires_grad=True)
+torch.compile(lambda x: {drawn} + (x + 100 - 100).square(), backend=backend)(x).sum().backward()
+"""
+
 WRONG_FAKE_KERNEL = """
 import torch
 
@@ -134,6 +153,20 @@ def test_a_dropout_that_gives_every_row_one_mask_gets_a_repro(engine):
     report = engine.run(ONE_MASK_FOR_ALL_ROWS)
     assert (report.verdict, report.repro.verified, report.repro.ops) == ("accuracy", True, 1)
     assert ("dropout(" in engine.repro, "where chance explains" in report.summary) == (True, True)
+
+
+def test_a_wrong_gradient_of_a_random_op_gets_a_repro_though_the_graphs_noise_is_larger(engine):
+    engine.stop_when(lambda event: event.ops == 1)
+    report = engine.run(DRAWS_UNDER_NOISE.format(gradient="grad.clone()", drawn="F.dropout(x, 0.1)"))
+    assert (report.verdict, report.accuracy.aspect, report.repro.verified) == ("accuracy", "gradient", True)
+    assert ("dropout(" in engine.repro, "compiled by itself" in report.summary) == (True, True)
+
+
+def test_right_gradients_of_random_ops_under_that_noise_are_healthy(engine):
+    drawn = "F.dropout(x, 0.1) + F.dropout(x.sin(), 0.2, inplace=True) * F.gumbel_softmax(x) + torch.rand_like(x)"
+    report = engine.diagnose(DRAWS_UNDER_NOISE.format(gradient="grad * mask * scale", drawn=drawn))
+    assert (report.verdict, any("one by one" in event.text for event in engine.events)) == ("healthy", True)
+    assert [item for item in report.checked.unchecked if "one by one" in item.why] == []
 
 
 def test_a_fake_kernels_own_error_is_no_stated_limitation(engine):

@@ -63,6 +63,16 @@ def all_values(program: Program, values: Values) -> dict[str, Value]:
     return dict(zip(program.inputs, program.calls[-1], strict=True)) | values[-1]
 
 
+def writable(program: Program, values: Values) -> Values:
+    """Autograd forbids writing to a leaf, so the operands of a step that writes are none when they become inputs."""
+    operands = {name for step in program.steps if step.writes for name in step.uses}
+
+    def changed(name: str, value: Value) -> Value:
+        return replace(value, leaf=not value.requires_grad) if name in operands and isinstance(value, Tensor) else value
+
+    return [{name: changed(name, value) for name, value in call.items()} for call in values]
+
+
 def stand_in(step: Step, known: Mapping[str, Value], among: Collection[str]) -> str | None:
     """An operand of the step's own shape and dtype, which its users could take instead."""
     own = known.get(step.name)

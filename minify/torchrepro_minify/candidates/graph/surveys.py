@@ -1,7 +1,7 @@
 """Many small pieces of a graph side by side, each on inputs of its own, so that one compilation tests them all."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from torchrepro_minify.candidates.graph.edits import all_values, map_tensors, only, pruned, substituted, untracked
@@ -9,6 +9,8 @@ from torchrepro_minify.candidates.graph.program import Program, Step, Tensor, Va
 
 Piece = tuple[Step, ...]
 """In the program's order. The value of the last step is compared."""
+Survey = tuple[Program, dict[str, Piece]]
+"""With the piece behind each input and output."""
 _MAX_STEPS, _MAX_STEPS_IN_PAIRS, _MAX_ELEMENTS = 400, 120, 2**26
 _MAX_DRAWS = 6
 _STEADY = 0.5
@@ -42,7 +44,7 @@ def _operands(piece: Piece, known: Mapping[str, Value]) -> list[str]:
     return list(dict.fromkeys(name for step in piece for name in step.uses if name in known and name not in own))
 
 
-def _side_by_side(program: Program, values: Values, pieces: list[Piece]) -> tuple[Program, dict[str, Piece]]:
+def _side_by_side(program: Program, values: Values, pieces: list[Piece]) -> Survey:
     made = [dict(zip(program.inputs, c, strict=True)) | found for c, found in zip(program.calls, values, strict=True)]
     inputs: dict[str, str] = {}
     steps: list[Step] = []
@@ -80,8 +82,8 @@ def cut_out(program: Program, piece: Piece, values: Values) -> Program:
     return pruned(replace(only(program, {step.name for step in piece}, values), outputs=(piece[-1].name,)))
 
 
-def surveys(program: Program, values: Values) -> Iterator[tuple[Program, dict[str, Piece]]]:
-    """Each step alone, and then each with the steps that feed it. With the piece behind each input and output."""
+def surveys(program: Program, values: Values) -> Iterator[Survey]:
+    """Each step alone, and then each with the steps that feed it."""
     known = all_values(program, values)
     defined = {*program.inputs, *(step.name for step in program.steps)}
     usable = {
@@ -106,11 +108,20 @@ def _fits(survey: Program, most: int) -> bool:
     return 0 < len(survey.steps) <= most and sum(tensor.numel for tensor in survey.tensors) <= _MAX_ELEMENTS
 
 
+def _of_random_steps(program: Program, values: Values, names: Collection[str]) -> Survey:
+    drawing: list[Piece] = [(step,) for step in program.steps if step.draws and step.name in names]
+    return _side_by_side(program, values, _one_of_each(drawing, all_values(program, values))[:_MAX_DRAWS])
+
+
+def survey_of_random_gradients(program: Program, values: Values) -> Survey:
+    """Each kind of random step that a gradient passes through, on the inputs that it had."""
+    tracked = [name for name, value in values[-1].items() if isinstance(value, Tensor) and value.requires_grad]
+    return _of_random_steps(program, values, tracked)
+
+
 def survey_of_draws(program: Program, values: Values) -> Program:
     """Each kind of random step twice over, on steady inputs."""
-    known = all_values(program, values)
-    drawing: list[Piece] = [(step,) for step in program.steps if step.draws and step.name in known]
-    survey = _side_by_side(program, values, _one_of_each(drawing, known)[:_MAX_DRAWS])[0]
+    survey = _of_random_steps(program, values, values[-1])[0]
     steps = tuple(twin for step in survey.steps for twin in (step, replace(step, name=f"{step.name}_again")))
 
     def steady(_: str, tensor: Tensor) -> Tensor:

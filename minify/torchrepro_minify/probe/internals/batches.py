@@ -12,11 +12,12 @@ import re
 import shlex
 import tempfile
 from collections import defaultdict
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
+
+from .shelf import Shelf, copy_whole
 
 _WORTH_A_CORE = 6
 """Kernels, for a batch of their own to save time on the clock."""
@@ -43,14 +44,6 @@ return nullptr;
 """Each kernel gets a copy of the library, which knows by its file's name which of them it is."""
 
 
-class Shelf(Protocol):
-    """Where a job keeps its kernels. `target` is the path at which Inductor expects one."""
-
-    def supplies(self, target: Path) -> bool: ...
-    def builds(self, command: Sequence[str], within: Path) -> bool: ...
-    def keep(self, built: Path, target: Path) -> None: ...
-
-
 class _Later(partial[Any]):
     """Stands for a kernel in the generated module, until that waits for them all."""
 
@@ -68,8 +61,8 @@ def _build(command: tuple[str, ...], targets: list[Path], shelf: Shelf) -> None:
         Path(folder, "all.cpp").write_text(_text(targets))
         if shelf.builds(command, Path(folder)):
             for target in targets:
-                shelf.keep(Path(folder, "all.so"), target)
-                shelf.supplies(target)
+                copy_whole(Path(folder, "all.so"), target)
+                shelf.keep(target)
 
 
 def _build_all(builders: list[Any], shelf: Shelf) -> None:

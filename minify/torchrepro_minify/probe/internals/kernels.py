@@ -5,55 +5,29 @@ a fault nor hide one.
 """
 
 import contextlib
-import os
 import shlex
-import shutil
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from . import batches, linking
+from . import batches
+from .shelf import Shelf
 
 _KERNEL = ".main.so"
-
-
-class _Shelf:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-
-    def supplies(self, target: Path) -> bool:
-        if is_kept := (kept := self._folder / target.name).exists():
-            _copy_whole(kept, target)
-        return is_kept
-
-    def builds(self, command: Sequence[str], within: Path) -> bool:
-        return linking.builds(command, within, self._folder)
-
-    def keep(self, built: Path, target: Path) -> None:
-        _copy_whole(built, self._folder / target.name)
-
-    def builds_alone(self, command: str, target: Path) -> bool:
-        """The error of a kernel that does not build must be Inductor's own, so a job that has met one leaves it all."""
-        if (mark := self._folder / "failed").exists():
-            return False
-        if not (is_built := self.builds(shlex.split(command), target.parent)):
-            mark.touch()
-        return is_built
 
 
 def share(folder: str) -> None:
     from torch._inductor.cpp_builder import CppBuilder
 
-    real, shelf = CppBuilder.build, _Shelf(Path(folder))
+    real, shelf = CppBuilder.build, Shelf(Path(folder))
 
     def build(builder: Any) -> None:
         if not (target := Path(builder.get_target_file_path())).name.endswith(_KERNEL):
             real(builder)
         elif not shelf.supplies(target):
-            if not shelf.builds_alone(builder.get_command_line(), target):
+            if not shelf.builds_alone(shlex.split(builder.get_command_line()), target.parent):
                 real(builder)
-            shelf.keep(target, target)
+            shelf.keep(target)
 
     CppBuilder.build = build
     batches.gather(shelf)
@@ -76,10 +50,3 @@ def left_unbuilt() -> Iterator[None]:
         yield
     finally:
         CppBuilder.build = real
-
-
-def _copy_whole(source: Path, target: Path) -> None:
-    """A probe may be killed at any moment, and must not leave half a kernel under its name."""
-    partial = target.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
-    shutil.copy(source, partial)
-    partial.replace(target)

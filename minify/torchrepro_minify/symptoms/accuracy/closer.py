@@ -1,14 +1,20 @@
 """Looks at a graph's ops one by one, where the whole graph cannot tell: under large noise, and at its random draws."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from torchrepro_minify.candidates.graph.bench import Bench
 from torchrepro_minify.candidates.graph.derandomise import derandomised
-from torchrepro_minify.candidates.graph.edits import pruned
-from torchrepro_minify.candidates.graph.program import Program, Step, program_from
+from torchrepro_minify.candidates.graph.edits import pruned, writable
+from torchrepro_minify.candidates.graph.program import Program, Step, Values, program_from
 from torchrepro_minify.candidates.graph.render import named_in
-from torchrepro_minify.candidates.graph.surveys import cut_out, survey_of_draws, surveys
+from torchrepro_minify.candidates.graph.surveys import (
+    Survey,
+    cut_out,
+    survey_of_draws,
+    survey_of_random_gradients,
+    surveys,
+)
 from torchrepro_minify.candidates.setup import Setup
 from torchrepro_minify.frontends import FRONTENDS
 from torchrepro_minify.runtime.run import Run
@@ -68,20 +74,30 @@ def stays_without_draws(runs: Runs, record: Mismatched, setup: Setup) -> bool | 
     return True if run.first(Mismatched) else False if _was_compared(run) else None
 
 
-def _at_ops(runs: Runs, record: Doubted) -> Look:
-    setup = Setup.at(runs.shadow.owner(record), record.call)
-    bench = _bench(runs, setup)
-    program = derandomised(_last_call_of(record.program, setup, bool(record.differentiated)), bench)
-    if not program or not (values := bench.values(program)):
-        return Look(record.call)
+def _in_surveys(program: Program, values: Values, made: Iterable[Survey], call: int, bench: Bench) -> Look:
     was_compared = False
-    for survey, pieces in surveys(program, values):
+    for survey, pieces in made:
         run = _shadowed(survey, bench, _OF_NUMBERS)
         for found in _differences(run):
             for piece in (pieces[name] for name in named_in(survey, found)):
-                return Look(record.call, True, found, piece[-1], (cut_out(program, piece, values), survey))
+                return Look(call, True, found, piece[-1], (cut_out(program, piece, values), survey))
         was_compared |= _was_compared(run)
-    return Look(record.call, was_compared)
+    return Look(call, was_compared)
+
+
+def _at_ops(runs: Runs, record: Doubted) -> Iterator[Look]:
+    """Random ops are compiled apart, since giving them eager's numbers skips a pass that the others must go through."""
+    setup = Setup.at(runs.shadow.owner(record), record.call)
+    bench, whole = _bench(runs, setup), _last_call_of(record.program, setup, bool(record.differentiated))
+    if not (plain := derandomised(whole, bench)) or not (values := bench.values(plain)):
+        yield Look(record.call)
+        return
+    yield _in_surveys(plain, values, surveys(plain, values), record.call, bench)
+    if whole.backward and any(step.draws for step in whole.steps):
+        if not (values := writable(whole, bench.values(whole) or [])):
+            yield Look(record.call)
+        elif (survey := survey_of_random_gradients(whole, values))[0].steps:
+            yield _in_surveys(whole, values, [survey], record.call, bench)
 
 
 def looks_at_ops(runs: Runs) -> Iterator[Look]:
@@ -89,7 +105,7 @@ def looks_at_ops(runs: Runs) -> Iterator[Look]:
     doubts = sorted(runs.shadow.all(Doubted), key=lambda record: bool(record.differentiated))
     for record in list({record.graph: record for record in doubts}.values())[:_MOST_GRAPHS]:
         runs.observer.progress.log(f"Rounding could hide a fault in call {record.call}. Comparing its ops one by one.")
-        yield _at_ops(runs, record)
+        yield from _at_ops(runs, record)
 
 
 def _at_draws(program: Program, call: int, bench: Bench) -> Look:

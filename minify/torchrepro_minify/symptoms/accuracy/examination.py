@@ -126,12 +126,12 @@ def _in_graphs(runs: Runs) -> Finding | Unchecked | None:
 
 def _closer(runs: Runs) -> Finding | Clear:
     """With what it could not look at."""
-    left_out, has_fair_draws = [], False
+    left_out, has_fair_draws = list[Unchecked](), False
     for look in looks_at_ops(runs):
         if look.difference:
             return _by_itself(runs, look, WrongResult)
-        if not look.was_compared:
-            what = f"errors in call {look.call} that are no larger than its noise"
+        what = f"errors in call {look.call} that are no larger than its noise"
+        if not look.was_compared and all(item.what != what for item in left_out):
             left_out.append(Unchecked(what=what, why="its ops could not be compared one by one"))
     for look in looks_at_draws(runs):
         if look.difference:

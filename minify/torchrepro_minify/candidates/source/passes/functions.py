@@ -39,7 +39,7 @@ def callers_of(tree: ast.Module, function: ast.FunctionDef) -> list[ast.Call]:
     if named := [call for call in calls if _callee(call) == name and "super" not in ast.unparse(call.func)]:
         return named
     made = set() if owner else _made_of(tree, name)
-    if wrapped := [call for call in calls if ast.unparse(call.func) in made]:
+    if made and (wrapped := [call for call in calls if ast.unparse(call.func) in made]):
         return wrapped
     variables = {ast.unparse(n) for n in ast.walk(tree) if isinstance(getattr(n, "ctx", None), ast.Store)}
     variables |= {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
