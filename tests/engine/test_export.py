@@ -185,9 +185,12 @@ def test_a_program_that_is_right_on_its_example_only_keeps_both_inputs(engine):
     assert ".pt2" not in engine.repro
 
 
-def test_a_sound_package_is_healthy(engine, compiler):
+def test_a_sound_package_is_healthy_and_its_wrapper_is_built_once(engine, compiler, monkeypatch):
+    monkeypatch.setattr(engine.interpreter, "kernels", kept := engine.folder.with_name("kernels"))
+    kept.mkdir()
     report = engine.diagnose(MODEL + EXPORT + PACKAGE + "print(shipped(x * 2))")
     assert (report.verdict, report.frontend, report.checked.compared) == ("healthy", "aoti", 2)
+    assert len(list(kept.glob("*.wrapper.o"))) == 1
 
 
 def test_a_fault_of_aotinductor_shrinks_to_its_op(engine, compiler, monkeypatch):

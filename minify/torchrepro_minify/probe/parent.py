@@ -12,7 +12,7 @@ import tempfile
 from typing import Any, NoReturn
 
 from .launch import pages
-from .launch.importing import after_import
+from .launch.loading import load_torch_quickly
 from .tasks.run import run_and_exit
 
 _MANY_MODULES = 100
@@ -53,11 +53,11 @@ def _enter(scene: str) -> None:
 def _introduce() -> dict[str, Any]:
     # Asking NVML leaves CUDA untouched, which a parent must until it forks.
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+    load_torch_quickly()
     import torch
 
-    from .internals import processor, settings, warming
+    from .internals import settings, warming
 
-    after_import(processor.MODULE, processor.remember_its_tests)
     if trouble := warming.why_no_kernel_runs() if torch.cuda.is_available() else "":
         del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]  # NVML lists the GPU all the same.
     warming.import_compiler()

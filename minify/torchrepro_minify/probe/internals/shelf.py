@@ -1,4 +1,4 @@
-"""Where a job keeps the C++ kernels that it has built, under the names that Inductor gave them."""
+"""Where a job keeps what the C++ compiler has built for it."""
 
 import os
 import shutil
@@ -17,18 +17,18 @@ def copy_whole(source: Path, target: Path) -> None:
 
 
 class Shelf:
-    """A `target` is the path at which Inductor expects a kernel."""
+    """A `target` is the path at which Inductor expects a file. It is kept under its own name, unless given another."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def supplies(self, target: Path) -> bool:
-        if is_kept := (kept := self._folder / target.name).exists():
+    def supplies(self, target: Path, name: str = "") -> bool:
+        if is_kept := (kept := self._folder / (name or target.name)).exists():
             copy_whole(kept, target)
         return is_kept
 
-    def keep(self, target: Path) -> None:
-        copy_whole(target, self._folder / target.name)
+    def keep(self, target: Path, name: str = "") -> None:
+        copy_whole(target, self._folder / (name or target.name))
 
     def builds(self, command: Sequence[str], within: Path) -> bool:
         """The linker's stubs are kept here too."""

@@ -4,6 +4,7 @@ import os
 
 from ...wire.plan import PLAN_VARIABLE, Plan
 from .importing import after_import
+from .loading import load_torch_quickly
 
 _attached = False
 
@@ -20,4 +21,5 @@ def attach(plan: Plan) -> None:
 
 def attach_when_imported() -> None:
     """Waiting for the script's own import lets it set the variables that torch reads while loading."""
+    load_torch_quickly()
     after_import("torch", lambda: attach(Plan.load(os.environ[PLAN_VARIABLE])) if PLAN_VARIABLE in os.environ else None)

@@ -4,40 +4,17 @@ import atexit
 import gc
 import os
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from types import TracebackType
 from typing import Any
 
 from ...wire.records import Fatal, ReadOutside
 from ..errors import describe_error
-from ..internals import processor
 from ..journal import Journal
-from .importing import after_import, around_import
+from .loading import load_torch_quickly
 
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/", "/lib/", "/run/")
 _CODE = (".py", ".pyc")
-_LARGE_IMPORTS = ("torch", "torch._dynamo", "torch._inductor.compile_fx")
-
-
-def _without_collecting(execute: Callable[[], None]) -> None:
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        execute()
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-def _spare_the_collector() -> None:
-    """A third of a short run goes to seeking garbage among torch's modules, as they load and when Python ends.
-
-    While the repro's own code and the compiler run, the collector works as it always does.
-    """
-    for name in _LARGE_IMPORTS:
-        around_import(name, _without_collecting)
-    atexit.register(gc.freeze)
 
 
 def install(folder: str) -> None:
@@ -60,7 +37,7 @@ def install(folder: str) -> None:
                 journal.write(ReadOutside(path))
 
     sys.excepthook = on_error
-    _spare_the_collector()
-    after_import(processor.MODULE, processor.remember_its_tests)
+    load_torch_quickly()
+    atexit.register(gc.freeze)  # Python would seek garbage among all of torch's modules as it ends.
     if os.environ.get("TORCHDYNAMO_DISABLE"):  # The compiler reads caches of its own, and would trace the hook.
         sys.addaudithook(on_event)
