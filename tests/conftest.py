@@ -1,6 +1,8 @@
 """Fixtures for every test that needs the service. They import late, so that the engine's tests start quickly."""
 
 import contextlib
+import gc
+import itertools
 import os
 import shutil
 
@@ -21,15 +23,31 @@ _SLOW_FIXTURES = {
 }
 
 
+_folders = itertools.count()
+
+
 def pytest_configure():
     """The developer's own runtimes are none of the tests'."""
     os.environ["TORCHREPRO_RUNTIMES_DIR"] = f"{os.devnull}/runtimes"
     spare_the_collector()
 
 
+def pytest_collection_finish():
+    """Each full collection would otherwise walk all of torch's modules again."""
+    gc.freeze()
+
+
 def pytest_itemcollected(item):
     if _SLOW_FIXTURES & set(item.fixturenames):
         item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture
+def tmp_path(tmp_path_factory):
+    """In a narrow tree, since each run of a script links every entry of the folders above its project."""
+    folder = tmp_path_factory.getbasetemp().joinpath(*f"{next(_folders):04d}", "test")
+    folder.mkdir(parents=True)
+    return folder
 
 
 def skip_or_fail(reason):

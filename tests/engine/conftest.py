@@ -7,6 +7,7 @@ import textwrap
 import threading
 from dataclasses import dataclass, replace
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -20,6 +21,10 @@ from torchrepro_minify.runtime.interpreter import Interpreter
 from torchrepro_minify.runtime.observer import Observer
 from torchrepro_minify.runtime.progress import Progress
 from torchrepro_minify.wire.plan import Plan
+
+# Spinning threads take the other workers' cores. Left in the environment, jobs would take it for the user's setting.
+with mock.patch.dict(os.environ, OMP_WAIT_POLICY="PASSIVE"):
+    import torch  # noqa: F401
 
 PYTHON = Path(os.environ.get("TORCHREPRO_TEST_PYTHON", sys.executable))
 
@@ -114,5 +119,6 @@ class Engine:
 
 
 @pytest.fixture
-def engine(warm_parent, tmp_path):
+def engine(warm_parent, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # Each run of a user's suite would import all of ours.
     return Engine(warm_parent, tmp_path)

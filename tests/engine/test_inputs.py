@@ -105,11 +105,7 @@ def trace(tmp_path_factory):
     """The lines of a real log: a recompilation, an error with no graph, and last a failed build."""
     folder = tmp_path_factory.mktemp("traced")
     (folder / "train.py").write_text(TRACED)
-    env = {
-        "TORCH_TRACE": str(folder),
-        "TORCHINDUCTOR_VEC_ISA_OK": "1",
-        "TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS": "0",
-    }
+    env = {"TORCH_TRACE": str(folder), "TORCHINDUCTOR_VEC_ISA_OK": "1"}
     subprocess.run(["env", *(f"{k}={v}" for k, v in env.items()), PYTHON, "train.py"], cwd=folder, check=False)
     return next(folder.glob("*.log")).read_text()
 
