@@ -45,7 +45,7 @@ def pytest_itemcollected(item):
 @pytest.fixture
 def tmp_path(tmp_path_factory):
     """In a narrow tree, since each run of a script links every entry of the folders above its project."""
-    folder = tmp_path_factory.getbasetemp().joinpath(*f"{next(_folders):04d}", "test")
+    folder = tmp_path_factory.getbasetemp().joinpath(*f"{next(_folders):04d}", "users_folder")
     folder.mkdir(parents=True)
     return folder
 
