@@ -169,6 +169,27 @@ def test_a_script_error_lists_every_undefined_name(engine):
     assert "`second`" in report.summary
 
 
+TWO_PARTS = """
+import torch
+
+first = torch.compile(lambda x: {first}, backend="aot_eager")
+second = torch.compile(lambda x: x.sum(), backend="aot_eager")
+for _ in range(3):
+    loss = second(first(torch.rand(3, requires_grad=True)))
+    {last}
+"""
+
+
+@pytest.mark.parametrize("first", ["x.tanh().mul_(2)", "torch.special.zeta(x + 2, 1)"])
+def test_an_error_that_eagers_backward_pass_meets_too_is_the_scripts_though_compiling_meets_it_first(engine, first):
+    report = engine.diagnose(TWO_PARTS.format(first=first, last="loss.backward()"))
+    assert (report.verdict, report.location.line) == ("script_error", 7)
+
+
+def test_that_error_is_a_crash_where_the_script_never_differentiates(engine):
+    assert engine.diagnose(TWO_PARTS.format(first="x.tanh().mul_(2)", last="pass")).verdict == "crash"
+
+
 def test_a_shape_error_inside_compiled_code_is_the_scripts(engine):
     report = engine.diagnose(CALL.replace("x.sin()", "x @ torch.ones(5)") + "fn(torch.ones(3))")
     assert (report.verdict, report.location.line) == ("script_error", 5)

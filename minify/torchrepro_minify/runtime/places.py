@@ -7,7 +7,7 @@ from pathlib import Path
 from torchrepro_minify.contract.report import Location
 from torchrepro_minify.intake import Project
 from torchrepro_minify.wire.differences import Site
-from torchrepro_minify.wire.records import Frame
+from torchrepro_minify.wire.records import Frame, Raised
 
 Line = tuple[str, int]
 _TORCH_FILE = re.compile(r"[/\\]torch[/\\]((?:(?![/\\]torch[/\\]).)+\.py)$")
@@ -29,6 +29,11 @@ def torch_frames(frames: Iterable[Frame]) -> list[str]:
     """As `file:function`, without those that every call passes through."""
     names = [f"{file}:{frame.name}" for frame in frames if (file := torch_file(frame.file))]
     return [name for name in names if not name.startswith(_PLUMBING)]
+
+
+def is_in_a_traced_backward(record: Raised) -> bool:
+    """The compiler traces the backward pass in the forward call, and so meets its errors sooner than eager does."""
+    return record.phase == "compile" and any(name.startswith("autograd/") for name in torch_frames(record.error.frames))
 
 
 def lines_of(frames: Iterable[Frame]) -> list[Line]:

@@ -4,10 +4,11 @@ from functools import cached_property
 from typing import Any
 
 from torchrepro_minify.runtime.observer import Observer
+from torchrepro_minify.runtime.places import is_in_a_traced_backward
 from torchrepro_minify.runtime.run import Run
 from torchrepro_minify.runtime.watch import Limits
 from torchrepro_minify.wire.plan import Mode
-from torchrepro_minify.wire.records import Noted, Timed
+from torchrepro_minify.wire.records import Noted, Raised, Timed
 
 _EAGERS_DRAWS = "import torch._inductor.config\ntorch._inductor.config.fallback_random = True"
 _HASTY_SECONDS, _HASTY_SHARE = 5, 0.02
@@ -87,7 +88,8 @@ class Runs:
     @cached_property
     def eager(self) -> Run:
         self.observer.progress.log("Running it with compilation off.")
-        return self.again("eager", "eager.log")
+        awaits_backward = any(map(is_in_a_traced_backward, self.compiled.all(Raised)))
+        return self.again("eager", "eager.log", awaits_backward=awaits_backward)
 
     @cached_property
     def disturbed(self) -> Run:

@@ -57,6 +57,8 @@ class Plan:
     """Change what a result must not depend on: the clocks, and the bytes in new memory."""
     last_call: int | None = None
     """Stop when the call after this one begins."""
+    awaits_backward: bool = False
+    """The run goes on after `last_call`, until a backward pass has followed it."""
     capture_at: list[int] | None = None
     """A graph and the number of a run of it whose inputs to keep."""
     stop_before_build: bool = False

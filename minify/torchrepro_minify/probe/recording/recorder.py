@@ -67,6 +67,7 @@ class Recorder:
         self.keeper = Keeper(plan.values)
         self.digester = Digester(plan.root, journal, plan.digest_seconds) if plan.digests else None
         self.call = 0
+        self._differentiated_after = 0
         self.is_unwatched = False
         self.around_call: Callable[[Callable[[], Any]], Any] = lambda proceed: proceed()
         self._compiles_nothing = plan.mode in ("eager", "moved")
@@ -162,7 +163,8 @@ class Recorder:
             self.journal.write(records.Started(multiprocessing.current_process().name + os.environ.get("RANK", "")))
         if self.digester:
             self.digester.flush_printed(self.call)
-        if self.plan.last_call is not None and self.call >= self.plan.last_call:
+        reached = self._differentiated_after if self.plan.awaits_backward else self.call
+        if self.plan.last_call is not None and reached >= self.plan.last_call:
             self.finish()
             self.journal.stop()
 
@@ -197,7 +199,7 @@ class Recorder:
         if getattr(self._inside, "call", False) or self.call == 0:
             return proceed()
         devices.synchronise()
-        self._inside.call = True
+        self._inside.call, self._differentiated_after = True, self.call
         try:
             return self._watched("backward", "", None, lambda: self.run_backward(proceed))
         finally:

@@ -12,7 +12,7 @@ from torchrepro_minify.frontends import FRONTENDS
 from torchrepro_minify.frontends.frontend import Frontend
 from torchrepro_minify.judge.errors import missing_tool
 from torchrepro_minify.runtime.card import is_full
-from torchrepro_minify.runtime.places import innermost, lines_of, torch_frames
+from torchrepro_minify.runtime.places import innermost, is_in_a_traced_backward, lines_of, torch_frames
 from torchrepro_minify.runtime.run import Process
 from torchrepro_minify.runtime.runs import Runs
 from torchrepro_minify.symptoms.crash.blame import blame_for
@@ -107,6 +107,13 @@ def _further_on(runs: Runs) -> Finding | None:
     return None
 
 
+def _works_in(eager: Process, record: Raised) -> bool:
+    later = (own for own in eager.all(Raised) if own.phase == "backward" and own.call >= record.call)
+    if is_in_a_traced_backward(record) and any(own.error.type == record.error.type for own in later):
+        return False
+    return got_past(eager, record.call, record.phase == "backward")
+
+
 def examine(runs: Runs) -> Answer:
     """Also for an error that the script catches: people wrap the failing call to print what went wrong.
 
@@ -116,7 +123,7 @@ def examine(runs: Runs) -> Answer:
     for record in sorted(compiled.all(Raised), key=lambda own: not is_in_log(log, own.error.type, own.error.message)):
         process = compiled.owner(record)
         eager = runs.eager.named(process.name)
-        if not is_the_machines(record.error) and got_past(eager, record.call, record.phase == "backward"):
+        if not is_the_machines(record.error) and _works_in(eager, record):
             return _from_error(runs, process, record)
     if (died := fatal_signal(compiled)) and not fatal_signal(runs.eager):
         process, number = died
